@@ -1,0 +1,57 @@
+"""CANN's fused LLM operators as first-class ONNX."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from onnx_ops.errors import Error, Problem, ValidationError
+    from onnx_ops.fusion import fuse
+    from onnx_ops.installation import library_path
+    from onnx_ops.passes.lowering import lower
+    from onnx_ops.runtime.kv_cache import KVCache
+    from onnx_ops.runtime.session import InferenceSession
+    from onnx_ops.schema.checker import check
+    from onnx_ops.schema.declaration import DOMAIN, DOMAIN_VERSION
+    from onnx_ops.schema.onnx_schemas import register_schemas
+
+__all__ = [
+    "DOMAIN",
+    "DOMAIN_VERSION",
+    "Error",
+    "InferenceSession",
+    "KVCache",
+    "Problem",
+    "ValidationError",
+    "check",
+    "fuse",
+    "library_path",
+    "lower",
+    "register_schemas",
+]
+
+# Names load on first use: the build reads declarations through this package before onnx is there.
+_MODULES = {
+    "DOMAIN": "schema.declaration",
+    "DOMAIN_VERSION": "schema.declaration",
+    "Error": "errors",
+    "InferenceSession": "runtime.session",
+    "KVCache": "runtime.kv_cache",
+    "Problem": "errors",
+    "ValidationError": "errors",
+    "check": "schema.checker",
+    "fuse": "fusion",
+    "library_path": "installation",
+    "lower": "passes.lowering",
+    "register_schemas": "schema.onnx_schemas",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,113 @@
+"""Reading models, and writing files whole or not at all."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeAlias
+
+import onnx
+import onnx_ir as ir
+from google.protobuf.message import DecodeError
+
+from onnx_ops.errors import Error
+
+ModelSource: TypeAlias = str | os.PathLike[str] | bytes | onnx.ModelProto
+
+# Protobuf stops at 2 GiB; the rest is left for the graph.
+_LARGEST_INLINE_WEIGHTS = 1900 * 2**20
+_GIT_LFS_POINTER = b"version https://git-lfs"
+
+
+def load_model(source: ModelSource) -> ir.Model:
+    """A private copy of the model. External data is checked, and left on disk until it is used."""
+    folder = Path()
+    if isinstance(source, onnx.ModelProto):
+        proto = onnx.ModelProto()
+        proto.CopyFrom(source)
+        label = "the model"
+    elif isinstance(source, bytes):
+        label = "the model"
+        proto = _parse(source, label)
+    elif isinstance(source, str | os.PathLike):
+        label = repr(os.fspath(source))
+        folder = Path(source).parent
+        try:
+            proto = _parse(Path(source).read_bytes(), label)
+        except OSError as error:
+            raise Error(f"cannot read {label}: {error.strerror}") from error
+    else:
+        raise TypeError(f"expected a path, bytes or a ModelProto, found {type(source).__name__}")
+    if not (proto.HasField("graph") and proto.opset_import):
+        raise Error(f"{label} is not a whole ONNX model: it has no graph or no opset imports")
+    try:
+        model = ir.serde.deserialize_model(proto)
+    except ir.serde.SerdeError as error:
+        raise Error(f"{label} is not a valid ONNX model: {_root_cause(error)}") from error
+    ir.external_data.set_base_dir(model.graph, folder.absolute())
+    for tensor in external_tensors(model):
+        _require_data(tensor)
+    return model
+
+
+def weights(model: ir.Model) -> list[ir.Value]:
+    """The initializers of every graph in the model."""
+    return [value for graph in model.graphs() for value in graph.initializers.values()]
+
+
+def external_tensors(model: ir.Model) -> list[ir.ExternalTensor]:
+    tensors = (value.const_value for value in weights(model))
+    return [tensor for tensor in tensors if isinstance(tensor, ir.ExternalTensor)]
+
+
+def to_proto(model: ir.Model) -> onnx.ModelProto:
+    """The model with all its weights inside, so that it can be saved anywhere."""
+    return ir.serde.serialize_model(ir.external_data.load_to_model(model))
+
+
+def save_model(model: ir.Model, path: str | os.PathLike[str]) -> None:
+    """Writes the model. Weights that were external, or are too large, go to `<path>.data`."""
+    path = Path(path)
+    size = sum(value.const_value.nbytes for value in weights(model) if value.const_value)
+    external = size > _LARGEST_INLINE_WEIGHTS or external_tensors(model)
+    with staged(path) as draft:
+        data = f"{path.name}.data" if external else None
+        ir.save(model, draft, format="protobuf", external_data=data)
+
+
+@contextlib.contextmanager
+def staged(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yields a draft path. On success it replaces `path`, after any files written beside it."""
+    path = Path(path)
+    try:
+        with tempfile.TemporaryDirectory(prefix=".draft-", dir=path.parent) as folder:
+            draft = Path(folder, path.name)
+            yield draft
+            for file in sorted(Path(folder).iterdir(), key=draft.__eq__):
+                file.replace(path.with_name(file.name))
+    except OSError as error:
+        raise Error(f"cannot write {str(path)!r}: {error.strerror}") from error
+
+
+def _parse(data: bytes, label: str) -> onnx.ModelProto:
+    if data.startswith(_GIT_LFS_POINTER):
+        raise Error(f"{label} is a Git LFS pointer, not the model: run `git lfs pull`")
+    try:
+        return onnx.ModelProto.FromString(data)
+    except DecodeError as error:
+        raise Error(f"{label} is not an ONNX model, or is truncated") from error
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    return _root_cause(error.__cause__) if error.__cause__ else error
+
+
+def _require_data(tensor: ir.ExternalTensor) -> None:
+    label = f"the external data of {tensor.name!r}"
+    path = Path(tensor.path)
+    if not path.is_file():
+        raise Error(f"{label} is missing: expected the file {str(path)!r}")
+    needed, size = (tensor.offset or 0) + tensor.nbytes, path.stat().st_size
+    if size < needed:
+        raise Error(f"{label} is truncated: {str(path)!r} has {size} bytes, expected {needed}")

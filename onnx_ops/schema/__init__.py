@@ -1,0 +1,1 @@
+"""Declarations, and the ONNX schemas, inference and checks that follow from them."""

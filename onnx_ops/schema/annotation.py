@@ -1,0 +1,71 @@
+"""Brings a model to the state in which every node of ours can be read on its own."""
+
+import contextlib
+from collections.abc import Iterator
+
+import onnx
+import onnx_ir as ir
+from onnx_ir.passes.common import InlinePass
+
+from onnx_ops.errors import Error
+from onnx_ops.schema.node_calls import our_nodes
+from onnx_ops.schema.onnx_schemas import lenient_inference, register_schemas
+
+# Inference reads the values only of small tensors: shapes, axes and the like.
+_LARGEST_USEFUL_CONSTANT = 1024
+_ABSENT_OUTPUTS = "onnx_ops.absent_outputs"
+
+
+def annotate(model: ir.Model) -> None:
+    """Inlines local functions that use our nodes, then fills in the types and shapes it can infer."""
+    register_schemas()
+    if any(our_nodes(function) for function in model.functions.values()):
+        inline_functions(model)
+    # A model that ONNX cannot infer at all is left as it is, for the checker or runtime to refuse.
+    with lenient_inference(), contextlib.suppress(onnx.shape_inference.InferenceError):
+        inferred = ir.from_proto(onnx.shape_inference.infer_shapes(outline(model), data_prop=True))
+        for node, twin in zip(model.graph.all_nodes(), inferred.graph.all_nodes(), strict=True):
+            for value, known in zip(node.outputs, twin.outputs, strict=False):
+                value.type = known.type or value.type
+                value.shape = value.shape if known.shape is None else known.shape
+
+
+def inline_functions(model: ir.Model) -> None:
+    # The inliner gives every output a name, which would make absent outputs present.
+    for node in (node for function in model.functions.values() for node in our_nodes(function)):
+        node.metadata_props[_ABSENT_OUTPUTS] = "".join("01"[not v.name] for v in node.outputs)
+    try:
+        InlinePass()(model)
+    except (ValueError, ir.passes.PassError, ir.passes.InvariantError) as error:
+        raise Error(f"cannot inline the model's local functions: {error}") from error
+    for graph in (model.graph, *model.functions.values()):
+        for node in our_nodes(graph):
+            flags = node.metadata_props.pop(_ABSENT_OUTPUTS, "")
+            for value, absent in zip(node.outputs, flags, strict=False):
+                value.name = "" if absent == "1" else value.name
+
+
+def outline(model: ir.Model) -> onnx.ModelProto:
+    """The model with its weights as inputs: all that ONNX's checks need, and small at any size."""
+    with _weights_as_inputs(model.graph):
+        return ir.serde.serialize_model(model)
+
+
+@contextlib.contextmanager
+def _weights_as_inputs(graph: ir.Graph) -> Iterator[None]:
+    inputs, initializers = list(graph.inputs), list(graph.initializers.values())
+    for value in initializers:
+        tensor = value.const_value
+        if isinstance(tensor, ir.ExternalTensor) and tensor.nbytes <= _LARGEST_USEFUL_CONSTANT:
+            (value.const_value,) = ir.external_data.convert_tensors_from_external([tensor])
+        elif tensor is not None and tensor.nbytes > _LARGEST_USEFUL_CONSTANT:
+            del graph.initializers[str(value.name)]
+            if not value.is_graph_input():
+                graph.inputs.append(value)
+    try:
+        yield
+    finally:
+        graph.inputs[:] = inputs
+        graph.initializers.clear()
+        for value in initializers:
+            graph.initializers.add(value)

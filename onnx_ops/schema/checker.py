@@ -1,0 +1,98 @@
+"""Finds every problem in a model."""
+
+from collections.abc import Iterator, Mapping
+
+import onnx
+import onnx_ir as ir
+
+from onnx_ops.errors import Problem, ValidationError
+from onnx_ops.files import ModelSource, load_model
+from onnx_ops.schema import element_types
+from onnx_ops.schema.annotation import annotate, outline
+from onnx_ops.schema.call import Mismatch, TensorType, format_list
+from onnx_ops.schema.declaration import DOMAIN, DOMAIN_VERSION, Declaration
+from onnx_ops.schema.declaration_files import Folder, known_declarations
+from onnx_ops.schema.inference import infer
+from onnx_ops.schema.node_calls import by_port, node_label, our_nodes, read_node, tensor_type
+from onnx_ops.schema.onnx_schemas import lenient_inference, register_schemas
+
+
+def check(model: ModelSource, *, declarations: Folder | None = None) -> None:
+    """Raises `ValidationError`, listing every problem in the model.
+
+    `declarations` is a folder of further operators, as `onnx-ops regop import` writes them.
+    """
+    register_schemas(declarations)
+    graph = load_model(model)
+    annotate(graph)
+    problems = list(node_problems(graph, known_declarations(declarations)))
+    problems += _standard_problems(graph, skip_ours=bool(problems))
+    if problems:
+        raise ValidationError(problems)
+
+
+def load_valid_model(source: ModelSource) -> ir.Model:
+    """An annotated private copy of the model, in which all nodes of ours are right and can run."""
+    model = load_model(source)
+    annotate(model)
+    if problems := list(node_problems(model, known_declarations())):
+        raise ValidationError(problems)
+    return model
+
+
+def node_problems(model: ir.Model, declarations: Mapping[str, Declaration]) -> Iterator[Problem]:
+    """The problems of our nodes in an annotated model."""
+    for graph in (model.graph, *model.functions.values()):
+        nodes = our_nodes(graph)
+        version = graph.opset_imports.get(DOMAIN, "none")
+        if nodes and version != DOMAIN_VERSION:
+            expected = f"{DOMAIN} version {DOMAIN_VERSION}"
+            yield Problem(node_label(nodes[0]), "opset import", expected, str(version))
+        for node in nodes:
+            yield from (found.at(node_label(node)) for found in _mismatches(node, declarations))
+
+
+def _mismatches(node: ir.Node, declarations: Mapping[str, Declaration]) -> Iterator[Mismatch]:
+    if node.op_type not in declarations:
+        expected = f"one of {', '.join(declarations)} (no other has a kernel)"
+        yield Mismatch("operator", expected, repr(node.op_type))
+        return
+    call, mismatches = read_node(node, declarations[node.op_type])
+    inference = infer(call)
+    yield from mismatches + inference.mismatches
+    if not inference.mismatches:
+        for name, value in by_port(call.declaration.outputs, node.outputs).items():
+            declared = tensor_type(value.type, value.shape)
+            yield from _compare(f"output {name}", inference.outputs[name], declared)
+
+
+def _compare(port: str, inferred: TensorType, declared: TensorType) -> Iterator[Mismatch]:
+    if inferred.element and declared.element:
+        stored = element_types.stored_as(inferred.element)
+        if stored != declared.element:
+            yield Mismatch(port, f"type {stored}", declared.element)
+    if inferred.shape is not None and declared.shape is not None:
+        pairs = zip(inferred.shape, declared.shape, strict=False)
+        differ = any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in pairs)
+        if differ or len(inferred.shape) != len(declared.shape):
+            expected = f"shape {format_list(inferred.shape)}"
+            yield Mismatch(port, expected, format_list(declared.shape))
+
+
+def _standard_problems(model: ir.Model, skip_ours: bool) -> Iterator[Problem]:
+    """What ONNX's own checker and inference find. `skip_ours` drops what repeats our findings."""
+    proto = outline(model)
+    messages = []
+    try:
+        onnx.checker.check_model(proto)
+    except onnx.checker.ValidationError as error:
+        messages.append(" ".join(str(error).split()))
+    try:
+        with lenient_inference():
+            onnx.shape_inference.infer_shapes(proto, check_type=True, strict_mode=True)
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
+        messages += str(error).strip().splitlines()
+    ours = {node.op_type for node in our_nodes(model.graph)} if skip_ours else set()
+    for message in messages:
+        if not any(f"op_type:{name}" in message or f"OpType: {name}" in message for name in ours):
+            yield Problem("model", "graph", "valid ONNX", message)

@@ -1,0 +1,120 @@
+"""Declarations as `onnx.defs.OpSchema`s, with type and shape inference."""
+
+import contextlib
+import contextvars
+import functools
+import threading
+from collections.abc import Iterator
+
+import onnx
+import onnx_ir as ir
+from onnx.defs import OpSchema
+from onnx.shape_inference import InferenceContext, InferenceError
+
+from onnx_ops.schema import element_types
+from onnx_ops.schema.call import TensorType
+from onnx_ops.schema.declaration import DOMAIN, DOMAIN_VERSION, Attribute, Declaration, Port
+from onnx_ops.schema.declaration_files import Folder, known_declarations
+from onnx_ops.schema.inference import infer
+from onnx_ops.schema.node_calls import ONNX_ATTRIBUTE_TYPES, read_call, tensor_type
+
+_OPTIONS = {
+    "required": OpSchema.FormalParameterOption.Single,
+    "optional": OpSchema.FormalParameterOption.Optional,
+    "dynamic": OpSchema.FormalParameterOption.Variadic,
+}
+
+_lock = threading.Lock()
+_registered: dict[str, Declaration] = {}
+_lenient = contextvars.ContextVar("lenient", default=False)
+
+
+def register_schemas(declarations: Folder | None = None) -> None:
+    """Teaches `onnx.checker` and `onnx.shape_inference` the domain. Safe to repeat.
+
+    `declarations` is a folder of further operators, as `onnx-ops regop import` writes them.
+    """
+    with _lock:
+        for name, declaration in known_declarations(declarations).items():
+            if _registered.get(name) != declaration:
+                if _registered.pop(name, None):
+                    onnx.defs.deregister_schema(name, DOMAIN_VERSION, DOMAIN)
+                onnx.defs.register_schema(_schema(declaration))
+                _registered[name] = declaration
+
+
+@contextlib.contextmanager
+def lenient_inference() -> Iterator[None]:
+    """Inference carries on past a broken node of ours, which it otherwise does in no mode."""
+    token = _lenient.set(True)
+    try:
+        yield
+    finally:
+        _lenient.reset(token)
+
+
+def _schema(declaration: Declaration) -> OpSchema:
+    constraints: dict[str, list[str]] = {}
+
+    def parameter(port: Port, role: str) -> OpSchema.FormalParameter:
+        shared = len(port.types) == 1 and port.types[0] not in element_types.BY_NAME
+        name = port.types[0] if shared else f"{role}_{port.name}"
+        constraints[name] = _type_strings(declaration.element_types(port))
+        option = _OPTIONS[port.presence]
+        return OpSchema.FormalParameter(port.name, name, port.description, param_option=option)
+
+    schema = OpSchema(
+        declaration.name,
+        DOMAIN,
+        DOMAIN_VERSION,
+        f"{declaration.summary}\n\n{declaration.description}".strip(),
+        inputs=[parameter(port, "input") for port in declaration.inputs],
+        outputs=[parameter(port, "output") for port in declaration.outputs],
+        type_constraints=[(name, types, "") for name, types in constraints.items()],
+        attributes=[_attribute(attribute) for attribute in declaration.attributes],
+    )
+    schema.set_type_and_shape_inference_function(functools.partial(_infer_node, declaration))
+    return schema
+
+
+def _type_strings(elements: tuple[str, ...]) -> list[str]:
+    numbers = dict.fromkeys(filter(None, map(element_types.onnx_number, elements)))
+    return [f"tensor({onnx.TensorProto.DataType.Name(number).lower()})" for number in numbers]
+
+
+def _attribute(attribute: Attribute) -> OpSchema.Attribute:
+    kind = ONNX_ATTRIBUTE_TYPES[attribute.kind]
+    if attribute.default is None:
+        return OpSchema.Attribute(
+            attribute.name, OpSchema.AttrType[kind.name], attribute.description
+        )
+    default = ir.serde.serialize_attribute(ir.Attr(attribute.name, kind, attribute.default))
+    return OpSchema.Attribute(attribute.name, default, attribute.description)
+
+
+def _infer_node(declaration: Declaration, context: InferenceContext) -> None:
+    given = (context.get_attribute(attribute.name) for attribute in declaration.attributes)
+    call, mismatches = read_call(
+        declaration,
+        [_input_type(context, index) for index in range(context.get_num_inputs())],
+        [ir.serde.deserialize_attribute(proto) for proto in given if proto is not None],
+        [context.has_output(index) for index in range(context.get_num_outputs())],
+    )
+    inference = infer(call)
+    if (mismatches := mismatches + inference.mismatches) and not _lenient.get():
+        label = context.get_display_name()
+        raise InferenceError("\n".join(str(mismatch.at(label)) for mismatch in mismatches))
+    for index, port in enumerate(declaration.outputs):
+        element, shape = inference.outputs[port.name]
+        if port.name in call.outputs and (number := element_types.onnx_number(element)):
+            context.set_output_type(index, onnx.helper.make_tensor_type_proto(number, shape))
+
+
+def _input_type(context: InferenceContext, index: int) -> TensorType | None:
+    proto = context.get_input_type(index)
+    if proto is None:
+        return TensorType() if context.has_input(index) else None
+    return tensor_type(
+        ir.serde.deserialize_type_proto_for_type(proto),
+        ir.serde.deserialize_type_proto_for_shape(proto),
+    )

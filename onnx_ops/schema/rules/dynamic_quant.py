@@ -1,0 +1,21 @@
+"""`smooth_scales` has a row per expert exactly when there is a `group_index`."""
+
+from collections.abc import Iterator
+
+from onnx_ops.schema.call import Call, Mismatch, format_list
+
+_MOST_EXPERTS = 1024
+
+
+def check(call: Call) -> Iterator[Mismatch]:
+    port = "input smooth_scales"
+    grouped = "group_index" in call.inputs
+    if "smooth_scales" not in call.inputs:
+        if grouped:
+            yield Mismatch(port, "a tensor beside group_index", "none")
+    elif shape := call.inputs["smooth_scales"].shape:
+        if len(shape) == (1 if grouped else 2):
+            form = "[E, H] with" if grouped else "[H] without"
+            yield Mismatch(port, f"shape {form} group_index", format_list(shape))
+        elif grouped and isinstance(shape[0], int) and shape[0] > _MOST_EXPERTS:
+            yield Mismatch(port, f"at most {_MOST_EXPERTS} experts", format_list(shape))
