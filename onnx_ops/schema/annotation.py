@@ -17,7 +17,7 @@ _ABSENT_OUTPUTS = "onnx_ops.absent_outputs"
 
 
 def annotate(model: ir.Model) -> None:
-    """Inlines local functions that use our nodes, then fills in the types and shapes it can infer."""
+    """Inlines local functions that use our nodes, then fills in types and shapes."""
     register_schemas()
     if any(our_nodes(function) for function in model.functions.values()):
         inline_functions(model)

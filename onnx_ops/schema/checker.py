@@ -81,15 +81,17 @@ def _compare(port: str, inferred: TensorType, declared: TensorType) -> Iterator[
 
 def _standard_problems(model: ir.Model, skip_ours: bool) -> Iterator[Problem]:
     """What ONNX's own checker and inference find. `skip_ours` drops what repeats our findings."""
-    proto = outline(model)
     messages = []
     try:
-        onnx.checker.check_model(proto)
+        onnx.checker.check_model(outline(model))
     except onnx.checker.ValidationError as error:
         messages.append(" ".join(str(error).split()))
+    # A wrong type on one of our outputs would end ONNX's inference, and hide what else it finds.
+    for value in (value for node in our_nodes(model.graph) for value in node.outputs):
+        value.type = value.shape = None
     try:
         with lenient_inference():
-            onnx.shape_inference.infer_shapes(proto, check_type=True, strict_mode=True)
+            onnx.shape_inference.infer_shapes(outline(model), check_type=True, strict_mode=True)
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
         messages += str(error).strip().splitlines()
     ours = {node.op_type for node in our_nodes(model.graph)} if skip_ours else set()

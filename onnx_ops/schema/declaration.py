@@ -57,7 +57,7 @@ class Declaration:
 
     @property
     def matching_order(self) -> list[Port]:
-        """Inputs with the plainest shapes first, so that `[cols...]` can split `[rows..., cols...]`."""
+        """Inputs, plainest first, so that `[cols...]` can split `[rows..., cols...]`."""
         shaped = [port for port in self.inputs if port.shapes]
         return sorted(shaped, key=lambda port: (len(port.shapes) > 1, port.shapes[0].groups > 1))
 
