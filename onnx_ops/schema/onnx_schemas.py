@@ -39,7 +39,7 @@ def register_schemas(declarations: Folder | None = None) -> None:
             if _registered.get(name) != declaration:
                 if _registered.pop(name, None):
                     onnx.defs.deregister_schema(name, DOMAIN_VERSION, DOMAIN)
-                onnx.defs.register_schema(_schema(declaration))
+                onnx.defs.register_schema(op_schema(declaration))
                 _registered[name] = declaration
 
 
@@ -53,7 +53,7 @@ def lenient_inference() -> Iterator[None]:
         _lenient.reset(token)
 
 
-def _schema(declaration: Declaration) -> OpSchema:
+def op_schema(declaration: Declaration) -> OpSchema:
     constraints: dict[str, list[str]] = {}
 
     def parameter(port: Port, role: str) -> OpSchema.FormalParameter:
@@ -86,7 +86,7 @@ def _attribute(attribute: Attribute) -> OpSchema.Attribute:
     kind = ONNX_ATTRIBUTE_TYPES[attribute.kind]
     if attribute.default is None:
         return OpSchema.Attribute(
-            attribute.name, OpSchema.AttrType[kind.name], attribute.description
+            attribute.name, OpSchema.AttrType(kind.value), attribute.description
         )
     default = ir.serde.serialize_attribute(ir.Attr(attribute.name, kind, attribute.default))
     return OpSchema.Attribute(attribute.name, default, attribute.description)

@@ -1,0 +1,34 @@
+import onnx
+import pytest
+from onnxscript import opset21, script
+from onnxscript.onnx_types import FLOAT16, INT4
+
+import onnx_ops
+from onnx_ops.script import cann, type_number
+
+
+@script(default_opset=opset21)
+def norm(a: FLOAT16["N", 8], gamma: FLOAT16[8], beta: FLOAT16[8]) -> INT4["N", 8]:  # noqa: F821
+    y, _y2, _x = cann.AddRmsNormDynamicQuant(
+        a, a, gamma, None, None, beta, output_mask=[True, False], dst_type=type_number("int4")
+    )
+    return y
+
+
+def test_a_script_becomes_a_valid_model():
+    model = norm.to_model_proto()
+    onnx_ops.check(model)
+    onnx.checker.check_model(model, full_check=True)
+    (node,) = model.graph.node
+    assert list(node.input) == ["a", "a", "gamma", "", "", "beta"]
+    values = {a.name: onnx.helper.get_attribute_value(a) for a in node.attribute}
+    assert values == {"output_mask": [1, 0], "dst_type": 29}
+
+
+def test_an_input_by_keyword_is_refused_rather_than_moved_to_another_port():
+    with pytest.raises(TypeError, match="beta"):
+
+        @script(default_opset=opset21)
+        def misplaced(a, gamma, beta):
+            y, _y2, _x = cann.AddRmsNormDynamicQuant(a, a, gamma, beta=beta)
+            return y
