@@ -1,0 +1,85 @@
+"""Replaces our nodes with their references, so that any runtime can run the model."""
+
+import itertools
+
+import onnx
+import onnx_ir as ir
+
+from onnx_ops import reference
+from onnx_ops.errors import Error
+from onnx_ops.files import ModelSource, to_proto
+from onnx_ops.passes.opsets import raise_opset
+from onnx_ops.schema.call import Call
+from onnx_ops.schema.checker import load_valid_model
+from onnx_ops.schema.declaration import DOMAIN
+from onnx_ops.schema.declaration_files import built_in
+from onnx_ops.schema.node_calls import by_port, our_nodes, read_node
+
+
+def lower(model: ModelSource, target: str | None = None) -> onnx.ModelProto:
+    """A copy of the model in which standard operators stand for ours.
+
+    The model's opset is raised to 18 if it is older: to 19 for float8, and to 21 for int4.
+    """
+    lowered = load_valid_model(model)
+    lower_in_place(lowered, target)
+    return to_proto(lowered)
+
+
+def lower_in_place(model: ir.Model, target: str | None = None) -> None:
+    """Lowers a model from `load_valid_model`. Its external data stays on disk."""
+    if target is not None:
+        raise Error(f"expected no target, found {target!r}")
+    if nodes := our_nodes(model.graph):
+        opset = raise_opset(model, max(reference.opset_needed(_call(node)) for node in nodes))
+        names = _Names(model.graph)
+        for node in our_nodes(model.graph):
+            _expand(node, opset, names)
+    # Those that the graph calls were inlined when it was loaded.
+    for key, function in list(model.functions.items()):
+        if function.domain == DOMAIN or our_nodes(function):
+            del model.functions[key]
+    for graph in (model.graph, *model.functions.values()):
+        graph.opset_imports.pop(DOMAIN, None)
+
+
+class _Names:
+    """Makes names that nothing in the graph, or in its subgraphs, has yet."""
+
+    def __init__(self, root: ir.Graph) -> None:
+        self._taken: set[str | None] = set()
+        for graph in (root, *root.subgraphs()):
+            self._taken.update(graph.initializers, (value.name for value in graph.inputs))
+            for node in graph:
+                self._taken.update([node.name], (value.name for value in node.outputs))
+
+    def fresh(self, stem: str) -> str:
+        candidates = itertools.chain([stem], (f"{stem}_{n}" for n in itertools.count(2)))
+        name = next(name for name in candidates if name not in self._taken)
+        self._taken.add(name)
+        return name
+
+
+def _call(node: ir.Node) -> Call:
+    return read_node(node, built_in()[node.op_type])[0]
+
+
+def _expand(node: ir.Node, opset: int, names: _Names) -> None:
+    call = _call(node)
+    body = reference.function(call, opset)
+    steps, results = list(body), list(body.outputs)
+    body.outputs.clear()
+    body.remove(steps)
+    arguments = by_port(call.declaration.inputs, node.inputs).values()
+    ir.convenience.replace_all_uses_with(body.inputs, list(arguments))
+
+    scope = names.fresh(f"{node.name or node.op_type}/lowered")
+    for step in steps:
+        step.name = names.fresh(f"{scope}/{step.name}")
+        step.metadata_props.clear()
+        for value in step.outputs:
+            value.name = names.fresh(f"{scope}/{value.name}")
+            value.shape = None
+    outputs = by_port(call.declaration.outputs, node.outputs).values()
+    assert node.graph is not None
+    ir.convenience.replace_nodes_and_values(node.graph, node, [node], steps, list(outputs), results)
