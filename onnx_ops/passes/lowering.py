@@ -39,8 +39,8 @@ def lower_in_place(model: ir.Model, target: str | None = None) -> None:
     for key, function in list(model.functions.items()):
         if function.domain == DOMAIN or our_nodes(function):
             del model.functions[key]
-    for graph in (model.graph, *model.functions.values()):
-        graph.opset_imports.pop(DOMAIN, None)
+        function.opset_imports.pop(DOMAIN, None)
+    model.opset_imports.pop(DOMAIN, None)
 
 
 class _Names:
