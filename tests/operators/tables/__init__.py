@@ -1,0 +1,1 @@
+"""A module per operator, under its snake name: its `oracle`, and the `cases()` to run."""
