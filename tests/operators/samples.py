@@ -77,13 +77,14 @@ def assign(**values):
     return edit
 
 
-def every_value(dtype, width):
-    """All 65,536 values of a 16-bit type in rows, by magnitude. No row is partly finite."""
+def every_value(dtype, code, width):
+    """All 65,536 values of a 16-bit type in rows: those within `qmax`, those beyond, the rest."""
     values = np.arange(1 << 16, dtype=np.uint16).view(formats.storage(dtype))
     values = values.reshape(2, -1).T.ravel()
     with np.errstate(invalid="ignore"):
-        finite = np.isfinite(values.astype(np.float32))
-    parts = (values[finite], values[~finite])
+        size = abs(formats.decode(values, dtype))
+    within, finite = size <= formats.CODES[code].qmax, np.isfinite(size)
+    parts = (values[within], values[finite & ~within], values[~finite])
     padded = [np.concatenate([part, part[-1:].repeat(-len(part) % width)]) for part in parts]
     return np.concatenate(padded).reshape(-1, width)
 

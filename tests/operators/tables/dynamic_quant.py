@@ -45,7 +45,7 @@ def every_value(dtype, code):
     """Each row ends in `qmax` times a power of two, so its values reach the encoder exactly."""
 
     def edit(arrays):
-        rows = samples.every_value(dtype, WIDTH - 1)
+        rows = samples.every_value(dtype, code, WIDTH - 1)
         qmax, largest = CODES[code].qmax, float(ml_dtypes.finfo(rows.dtype).max)
         with np.errstate(invalid="ignore"):
             peak = np.fmax(abs(formats.decode(rows, dtype)).max(axis=1, keepdims=True), qmax)

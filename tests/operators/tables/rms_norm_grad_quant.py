@@ -96,7 +96,7 @@ def cases():
         )
     for code in _CODES:
         for dtype in HALVES:
-            values = samples.every_value(dtype, WIDTH)
+            values = samples.every_value(dtype, code, WIDTH)
             yield encoder_case(label("every_value", dtype, code), values, dtype, code)
         ties = samples.ties(code).astype(np.float32)
         beside = np.stack([ties, np.nextafter(ties, -np.inf), np.nextafter(ties, np.inf)])
