@@ -15,6 +15,7 @@ DOMAIN_VERSION = 1
 class Port:
     name: str
     # Each entry is an element type, a type variable, or the attribute that selects the type.
+    # A type that is newer than our table keeps its header's spelling.
     types: tuple[str, ...]
     presence: Literal["required", "optional", "dynamic"] = "required"
     # Alternative forms, CANN's own first. With none, any shape passes.
@@ -29,11 +30,17 @@ class Port:
 class Attribute:
     name: str
     kind: str  # CANN's name: Float, Int, Bool, String, ListBool...
-    default: Any = None  # None: the attribute is required
+    default: Any = None
     choices: tuple[Any, ...] = ()
     # The element types that the attribute chooses between, by CANN's number.
     selects: tuple[str, ...] = ()
     description: str = ""
+    # A default that only a C++ compiler can work out, as its header spells it: `Tensor()`.
+    default_expression: str = ""
+
+    @property
+    def required(self) -> bool:
+        return self.default is None and not self.default_expression
 
 
 @dataclass(frozen=True)

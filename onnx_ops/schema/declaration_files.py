@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 from onnx_ops.errors import Error
 from onnx_ops.installation import installed_path
 from onnx_ops.schema.declaration import Attribute, Declaration, Port
+from onnx_ops.schema.declaration_rules import verified
 from onnx_ops.schema.signature import Signature
 
 Folder: TypeAlias = str | os.PathLike[str]
@@ -25,19 +26,26 @@ def known_declarations(folder: Folder | None = None) -> Mapping[str, Declaration
     """The built-in operators, and those declared in the folder, which never replace them."""
     if folder is None:
         return built_in()
-    if not Path(folder).is_dir():
+    extras = read_folder(Path(folder))
+    if not extras:
         raise Error(f"expected a folder of declarations, found none at {os.fspath(folder)!r}")
-    return {extra.name: extra for extra in read_folder(Path(folder))} | {**built_in()}
+    return {extra.name: extra for extra in extras} | {**built_in()}
 
 
 def read_folder(folder: Path) -> list[Declaration]:
-    return [read_declaration(path) for path in sorted(folder.glob("*.toml"))]
+    declarations = {path: read_declaration(path) for path in sorted(folder.glob("[!.]*.toml"))}
+    sources: dict[str, Path] = {}
+    for path, declaration in declarations.items():
+        if (first := sources.setdefault(declaration.name, path)) != path:
+            raise Error(f"{str(first)!r} and {str(path)!r} both declare {declaration.name}")
+    return list(declarations.values())
 
 
 def read_declaration(path: Path) -> Declaration:
     try:
-        return _declaration(**_frozen(tomllib.loads(path.read_text(encoding="utf-8-sig"))))
-    except (OSError, ValueError, TypeError, AttributeError) as error:
+        fields = _frozen(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        return verified(_declaration(**fields))
+    except (OSError, ValueError, TypeError, AttributeError, RecursionError) as error:
         raise Error(f"{str(path)!r} is not an operator declaration: {error}") from error
 
 

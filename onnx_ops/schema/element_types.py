@@ -45,8 +45,8 @@ _TABLE = (
     ElementType("float8_e5m2", "DT_FLOAT8_E5M2", 35, 19, qmax=57344),
     ElementType("float8_e4m3fn", "DT_FLOAT8_E4M3FN", 36, 17, qmax=448),
     ElementType("float8_e8m0fnu", "DT_FLOAT8_E8M0", 37, 24),
-    ElementType("float6_e3m2fn", "DT_FLOAT6_E3M2", 38),
-    ElementType("float6_e2m3fn", "DT_FLOAT6_E2M3", 39),
+    ElementType("float6_e3m2fn", "DT_FLOAT6_E3M2", 38, 28),
+    ElementType("float6_e2m3fn", "DT_FLOAT6_E2M3", 39, 27),
     ElementType("float4_e2m1fn", "DT_FLOAT4_E2M1", 40, 23),
     ElementType("float4_e1m2", "DT_FLOAT4_E1M2", 41),
     ElementType("hifloat4", "DT_HIFLOAT4", 42),
@@ -56,6 +56,11 @@ BY_NAME = {element.name: element for element in _TABLE}
 BY_CANN_NUMBER = {element.cann_number: element for element in _TABLE}
 # Reversed, so that ONNX's uint8 is uint8 and not hifloat8.
 BY_ONNX_NUMBER = {e.onnx_number: e for e in reversed(_TABLE) if e.onnx_number is not None}
+
+
+def is_type(name: str) -> bool:
+    """True for the table's names, and for a header's own spelling of a type that it lacks."""
+    return name in BY_NAME or name.startswith(("DT_", "TensorType::"))
 
 
 def onnx_number(name: str | None) -> int | None:

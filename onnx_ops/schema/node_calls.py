@@ -1,26 +1,20 @@
 """Reads the graph nodes of our domain as calls."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import onnx_ir as ir
 
 from onnx_ops.schema import element_types
+from onnx_ops.schema.attribute_kinds import ONNX_TYPE_NAMES
 from onnx_ops.schema.call import Call, Mismatch, TensorType, format_list
 from onnx_ops.schema.declaration import DOMAIN, Declaration, Port
+from onnx_ops.schema.dynamic_ports import spread
 
 _Item = TypeVar("_Item")
 
-ONNX_ATTRIBUTE_TYPES = {
-    "Bool": ir.AttributeType.INT,
-    "Float": ir.AttributeType.FLOAT,
-    "Int": ir.AttributeType.INT,
-    "String": ir.AttributeType.STRING,
-    "ListBool": ir.AttributeType.INTS,
-    "ListFloat": ir.AttributeType.FLOATS,
-    "ListInt": ir.AttributeType.INTS,
-    "ListString": ir.AttributeType.STRINGS,
-}
+ONNX_ATTRIBUTE_TYPES = {kind: ir.AttributeType[name] for kind, name in ONNX_TYPE_NAMES.items()}
 
 
 def our_nodes(graph: ir.Graph | ir.Function) -> list[ir.Node]:
@@ -42,12 +36,13 @@ def by_port(ports: Sequence[Port], values: Iterable[ir.Value | None]) -> dict[st
 
 
 def read_node(node: ir.Node, declaration: Declaration) -> tuple[Call, list[Mismatch]]:
-    return read_call(
+    call, mismatches = read_call(
         declaration,
         [tensor_type(value.type, value.shape) if value else None for value in node.inputs],
         node.attributes.values(),
         [bool(value.name) for value in node.outputs],
     )
+    return call, [*mismatches, *_check_open_outputs(call.declaration, node.outputs)]
 
 
 def read_call(
@@ -56,11 +51,12 @@ def read_call(
     attributes: Iterable[ir.Attr],
     wanted: Sequence[bool],
 ) -> tuple[Call, list[Mismatch]]:
-    """The call, and whatever was given that has no place in it."""
-    mismatches = [
-        *_check_count("inputs", declaration.inputs, len(inputs)),
-        *_check_count("outputs", declaration.outputs, len(wanted)),
-    ]
+    """The call, and whatever was given that has no place in it.
+
+    The call's declaration is fitted to the node: it has a plain port for each value of a dynamic
+    one, and only the attributes that can be checked.
+    """
+    mismatches = []
     kinds = {attribute.name: attribute.kind for attribute in declaration.attributes}
     values: dict[str, Any] = {}
     for attribute in attributes:
@@ -68,6 +64,18 @@ def read_call(
             mismatches.append(mismatch)
         elif not attribute.is_ref():
             values[attribute.name] = attribute.value
+    declaration = dataclasses.replace(
+        declaration,
+        inputs=spread(declaration, declaration.inputs, len(inputs)),
+        outputs=spread(declaration, declaration.outputs, len(wanted)),
+        attributes=tuple(
+            a
+            for a in declaration.attributes
+            if a.kind in ONNX_ATTRIBUTE_TYPES and (a.name in values or not a.default_expression)
+        ),
+    )
+    mismatches += _check_count("inputs", declaration.inputs, len(inputs))
+    mismatches += _check_count("outputs", declaration.outputs, len(wanted))
     outputs = _present(declaration.outputs, [flag or None for flag in wanted])
     return Call(declaration, _present(declaration.inputs, inputs), values, outputs), mismatches
 
@@ -94,12 +102,27 @@ def _check_count(role: str, ports: Sequence[Port], count: int) -> Iterator[Misma
         yield Mismatch(role, f"at most {len(ports)}, {names}", str(count))
 
 
+def _check_open_outputs(declaration: Declaration, values: Sequence[ir.Value]) -> Iterator[Mismatch]:
+    """Inference cannot tell the type of an output that a header merely lists the types of."""
+    bound = {
+        port.types for port in declaration.inputs if port.types[0] in declaration.type_variables
+    }
+    bound |= {(attribute.name,) for attribute in declaration.attributes if attribute.selects}
+    for port, value in zip(declaration.outputs, values, strict=False):
+        allowed = declaration.element_types(port)
+        found = tensor_type(value.type, None).element
+        is_open = len(allowed) > 1 and port.types not in bound
+        if is_open and found and found not in map(element_types.stored_as, allowed):
+            yield Mismatch(f"output {port.name}", f"type {' or '.join(allowed)}", found)
+
+
 def _check_attribute_type(attribute: ir.Attr, kinds: Mapping[str, str]) -> Mismatch | None:
     if attribute.name not in kinds:
         expected = f"only {', '.join(kinds)}" if kinds else "none"
         return Mismatch("attributes", expected, repr(attribute.name))
-    expected_type = ONNX_ATTRIBUTE_TYPES[kinds[attribute.name]]
-    if attribute.type != expected_type:
-        port = f"attribute {attribute.name}"
-        return Mismatch(port, f"type {expected_type.name}", attribute.type.name)
+    port, kind = f"attribute {attribute.name}", kinds[attribute.name]
+    if kind not in ONNX_ATTRIBUTE_TYPES:
+        return Mismatch(port, f"none, as {kind} has no ONNX form", attribute.type.name)
+    if attribute.type != ONNX_ATTRIBUTE_TYPES[kind]:
+        return Mismatch(port, f"type {ONNX_ATTRIBUTE_TYPES[kind].name}", attribute.type.name)
     return None

@@ -15,6 +15,7 @@ from onnx_ops.schema import element_types
 from onnx_ops.schema.call import TensorType
 from onnx_ops.schema.declaration import DOMAIN, DOMAIN_VERSION, Attribute, Declaration, Port
 from onnx_ops.schema.declaration_files import Folder, known_declarations
+from onnx_ops.schema.dynamic_ports import with_dynamic_last
 from onnx_ops.schema.inference import infer
 from onnx_ops.schema.node_calls import ONNX_ATTRIBUTE_TYPES, read_call, tensor_type
 
@@ -57,21 +58,31 @@ def op_schema(declaration: Declaration) -> OpSchema:
     constraints: dict[str, list[str]] = {}
 
     def parameter(port: Port, role: str) -> OpSchema.FormalParameter:
-        shared = len(port.types) == 1 and port.types[0] not in element_types.BY_NAME
+        shared = len(port.types) == 1 and not element_types.is_type(port.types[0])
         name = port.types[0] if shared else f"{role}_{port.name}"
         constraints[name] = _type_strings(declaration.element_types(port))
-        option = _OPTIONS[port.presence]
-        return OpSchema.FormalParameter(port.name, name, port.description, param_option=option)
+        return OpSchema.FormalParameter(
+            port.name,
+            name,
+            port.description,
+            param_option=_OPTIONS[port.presence],
+            is_homogeneous=shared or port.presence != "dynamic",
+            min_arity=int(port.presence != "dynamic"),
+        )
 
+    inputs = with_dynamic_last(declaration, declaration.inputs)
+    outputs = with_dynamic_last(declaration, declaration.outputs)
     schema = OpSchema(
         declaration.name,
         DOMAIN,
         DOMAIN_VERSION,
         f"{declaration.summary}\n\n{declaration.description}".strip(),
-        inputs=[parameter(port, "input") for port in declaration.inputs],
-        outputs=[parameter(port, "output") for port in declaration.outputs],
+        inputs=[parameter(port, "input") for port in inputs],
+        outputs=[parameter(port, "output") for port in outputs],
         type_constraints=[(name, types, "") for name, types in constraints.items()],
-        attributes=[_attribute(attribute) for attribute in declaration.attributes],
+        attributes=[
+            _attribute(a) for a in declaration.attributes if a.kind in ONNX_ATTRIBUTE_TYPES
+        ],
     )
     schema.set_type_and_shape_inference_function(functools.partial(_infer_node, declaration))
     return schema
@@ -86,7 +97,10 @@ def _attribute(attribute: Attribute) -> OpSchema.Attribute:
     kind = ONNX_ATTRIBUTE_TYPES[attribute.kind]
     if attribute.default is None:
         return OpSchema.Attribute(
-            attribute.name, OpSchema.AttrType(kind.value), attribute.description
+            attribute.name,
+            OpSchema.AttrType(kind.value),
+            attribute.description,
+            required=attribute.required,
         )
     default = ir.serde.serialize_attribute(ir.Attr(attribute.name, kind, attribute.default))
     return OpSchema.Attribute(attribute.name, default, attribute.description)
@@ -104,7 +118,7 @@ def _infer_node(declaration: Declaration, context: InferenceContext) -> None:
     if (mismatches := mismatches + inference.mismatches) and not _lenient.get():
         label = context.get_display_name()
         raise InferenceError("\n".join(str(mismatch.at(label)) for mismatch in mismatches))
-    for index, port in enumerate(declaration.outputs):
+    for index, port in enumerate(call.declaration.outputs):
         element, shape = inference.outputs[port.name]
         if port.name in call.outputs and (number := element_types.onnx_number(element)):
             context.set_output_type(index, onnx.helper.make_tensor_type_proto(number, shape))
