@@ -1,5 +1,6 @@
 """Finds every problem in a model."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 
 import onnx
@@ -7,9 +8,9 @@ import onnx_ir as ir
 
 from onnx_ops.errors import Problem, ValidationError
 from onnx_ops.files import ModelSource, load_model
-from onnx_ops.schema import element_types
+from onnx_ops.schema import chips, element_types
 from onnx_ops.schema.annotation import annotate, outline
-from onnx_ops.schema.call import Mismatch, TensorType, format_list
+from onnx_ops.schema.call import Call, Mismatch, TensorType, format_list
 from onnx_ops.schema.declaration import DOMAIN, DOMAIN_VERSION, Declaration
 from onnx_ops.schema.declaration_files import Folder, known_declarations
 from onnx_ops.schema.inference import infer
@@ -17,16 +18,28 @@ from onnx_ops.schema.node_calls import by_port, node_label, our_nodes, read_node
 from onnx_ops.schema.onnx_schemas import lenient_inference, register_schemas
 
 
-def check(model: ModelSource, *, declarations: Folder | None = None) -> None:
+def check(
+    model: ModelSource, soc: str | None = None, *, declarations: Folder | None = None
+) -> None:
     """Raises `ValidationError`, listing every problem in the model.
 
+    With `soc`, a chip such as "Ascend910B3", what CANN's kernels for that chip do not take is a
+    problem too; where that is not known, there is a warning.
     `declarations` is a folder of further operators, as `onnx-ops regop import` writes them.
     """
+    chip = None if soc is None else chips.require_chip(soc)
     register_schemas(declarations)
+    known = known_declarations(declarations)
     graph = load_model(model)
     annotate(graph)
-    problems = list(node_problems(graph, known_declarations(declarations)))
-    problems += _standard_problems(graph, skip_ours=bool(problems))
+    problems = list(node_problems(graph, known))
+    broken = bool(problems)
+    if chip:
+        problems += _chip_problems(graph, known, chip)
+        used = sorted({node.op_type for node in our_nodes(graph.graph)} & known.keys())
+        for doubt in filter(None, (chips.doubt(known[name], chip) for name in used)):
+            warnings.warn(doubt, stacklevel=2)
+    problems += _standard_problems(graph, skip_ours=broken)
     if problems:
         raise ValidationError(problems)
 
@@ -40,9 +53,15 @@ def load_valid_model(source: ModelSource) -> ir.Model:
     return model
 
 
+def call_of(node: ir.Node) -> Call:
+    """One of our nodes in a model from `load_valid_model`."""
+    return read_node(node, known_declarations()[node.op_type])[0]
+
+
 def node_problems(model: ir.Model, declarations: Mapping[str, Declaration]) -> Iterator[Problem]:
     """The problems of our nodes in an annotated model."""
-    for graph in (model.graph, *model.functions.values()):
+    graphs: list[ir.Graph | ir.Function] = [model.graph, *model.functions.values()]
+    for graph in graphs:
         nodes = our_nodes(graph)
         version = graph.opset_imports.get(DOMAIN, "none")
         if nodes and version != DOMAIN_VERSION:
@@ -64,6 +83,15 @@ def _mismatches(node: ir.Node, declarations: Mapping[str, Declaration]) -> Itera
         for name, value in by_port(call.declaration.outputs, node.outputs).items():
             declared = tensor_type(value.type, value.shape)
             yield from _compare(f"output {name}", inference.outputs[name], declared)
+
+
+def _chip_problems(
+    model: ir.Model, declarations: Mapping[str, Declaration], chip: str
+) -> Iterator[Problem]:
+    for node in our_nodes(model.graph):
+        if not any(_mismatches(node, declarations)):
+            call, _ = read_node(node, declarations[node.op_type])
+            yield from (found.at(node_label(node)) for found in chips.mismatches(call, chip))
 
 
 def _compare(port: str, inferred: TensorType, declared: TensorType) -> Iterator[Mismatch]:
@@ -91,7 +119,10 @@ def _standard_problems(model: ir.Model, skip_ours: bool) -> Iterator[Problem]:
         value.type = value.shape = None
     try:
         with lenient_inference():
-            onnx.shape_inference.infer_shapes(outline(model), check_type=True, strict_mode=True)
+            # So would a wrong type on one of our inputs, if types were checked.
+            onnx.shape_inference.infer_shapes(
+                outline(model), check_type=not skip_ours, strict_mode=True
+            )
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
         messages += str(error).strip().splitlines()
     ours = {node.op_type for node in our_nodes(model.graph)} if skip_ours else set()
