@@ -8,6 +8,9 @@ from onnx_ops.cli._output import add_json_option, print_json, printable
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help="an ONNX file")
     parser.add_argument("-o", "--output", required=True, help="the ONNX file to write")
+    parser.add_argument(
+        "--target", choices=["ascend"], help="keep to what CANN's parser and ATC take"
+    )
     add_json_option(parser)
 
 
@@ -20,7 +23,7 @@ def run(args: argparse.Namespace) -> int:
 
     model = load_valid_model(args.model)
     count = len(our_nodes(model.graph))
-    lower_in_place(model)
+    lower_in_place(model, args.target)
     save_model(model, args.output)
     opset = standard_opset(model)
     if args.json:

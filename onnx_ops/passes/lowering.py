@@ -8,18 +8,19 @@ import onnx_ir as ir
 from onnx_ops import reference
 from onnx_ops.errors import Error
 from onnx_ops.files import ModelSource, to_proto
+from onnx_ops.passes import ascend
 from onnx_ops.passes.opsets import raise_opset
-from onnx_ops.schema.call import Call
-from onnx_ops.schema.checker import load_valid_model
+from onnx_ops.schema.checker import call_of, load_valid_model
 from onnx_ops.schema.declaration import DOMAIN
-from onnx_ops.schema.declaration_files import built_in
-from onnx_ops.schema.node_calls import by_port, our_nodes, read_node
+from onnx_ops.schema.node_calls import by_port, our_nodes
 
 
 def lower(model: ModelSource, target: str | None = None) -> onnx.ModelProto:
     """A copy of the model in which standard operators stand for ours.
 
     The model's opset is raised to 18 if it is older: to 19 for float8, and to 21 for int4.
+    With `target="ascend"` the result has only operators that CANN compiles, under one import of
+    opset 18 or older, and `ValidationError` lists the nodes that cannot be written so.
     """
     lowered = load_valid_model(model)
     lower_in_place(lowered, target)
@@ -28,10 +29,12 @@ def lower(model: ModelSource, target: str | None = None) -> onnx.ModelProto:
 
 def lower_in_place(model: ir.Model, target: str | None = None) -> None:
     """Lowers a model from `load_valid_model`. Its external data stays on disk."""
-    if target is not None:
-        raise Error(f"expected no target, found {target!r}")
+    if target == "ascend":
+        ascend.prepare_for_lowering(model)
+    elif target is not None:
+        raise Error(f"expected the target 'ascend', or none, found {target!r}")
     if nodes := our_nodes(model.graph):
-        opset = raise_opset(model, max(reference.opset_needed(_call(node)) for node in nodes))
+        opset = raise_opset(model, max(reference.opset_needed(call_of(node)) for node in nodes))
         names = _Names(model.graph)
         for node in our_nodes(model.graph):
             _expand(node, opset, names)
@@ -60,12 +63,8 @@ class _Names:
         return name
 
 
-def _call(node: ir.Node) -> Call:
-    return read_node(node, built_in()[node.op_type])[0]
-
-
 def _expand(node: ir.Node, opset: int, names: _Names) -> None:
-    call = _call(node)
+    call = call_of(node)
     body = reference.function(call, opset)
     steps, results = list(body), list(body.outputs)
     body.outputs.clear()

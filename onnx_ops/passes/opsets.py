@@ -12,18 +12,27 @@ def standard_opset(model: ir.Model) -> int | None:
     return model.opset_imports.get("", model.opset_imports.get("ai.onnx"))
 
 
+def set_standard_opset(model: ir.Model, version: int) -> None:
+    model.opset_imports.pop("ai.onnx", None)
+    model.opset_imports[""] = version
+
+
+def remove_functions(model: ir.Model) -> None:
+    """Inlines every local function."""
+    if model.functions:
+        inline_functions(model)
+        model.functions.clear()
+
+
 def raise_opset(model: ir.Model, needed: int) -> int:
     """Converts the model if its opset is older than `needed`. Returns the resulting opset."""
     current = standard_opset(model)
     if current is not None and current >= needed:
         return current
-    if model.functions:  # the converter does not look inside them
-        inline_functions(model)
-        model.functions.clear()
+    remove_functions(model)  # the converter does not look inside them
     if current is not None and _changed_since(model, current, needed):
         model.graph = _converted(model, needed)
-    model.opset_imports.pop("ai.onnx", None)
-    model.opset_imports[""] = needed
+    set_standard_opset(model, needed)
     oldest_format = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", needed)])
     model.ir_version = max(model.ir_version, oldest_format)
     return needed

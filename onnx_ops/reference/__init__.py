@@ -21,8 +21,13 @@ _OPSET_OF_CAST = {"float8_e5m2": 19, "float8_e4m3fn": 19, "int4": 21}
 
 def opset_needed(call: Call) -> int:
     """The oldest opset in which the call can be written."""
+    return max(map(_OPSET_OF_CAST.__getitem__, newer_types(call)), default=_OLDEST_OPSET)
+
+
+def newer_types(call: Call) -> list[str]:
+    """The types of the call's inputs and wanted outputs that opset 18 does not have."""
     tensors = [*call.inputs.values(), *map(infer(call).outputs.__getitem__, call.outputs)]
-    return max(_OPSET_OF_CAST.get(str(tensor.element), _OLDEST_OPSET) for tensor in tensors)
+    return [str(tensor.element) for tensor in tensors if tensor.element in _OPSET_OF_CAST]
 
 
 def function(call: Call, opset: int) -> ir.Function:

@@ -1,0 +1,84 @@
+"""Fits a model to CANN's ONNX parser, which the provider's graph modes and ATC both use."""
+
+from collections.abc import Iterator
+
+import onnx_ir as ir
+
+from onnx_ops import reference
+from onnx_ops.errors import Problem, ValidationError
+from onnx_ops.passes import opset_18
+from onnx_ops.passes.opsets import raise_opset, remove_functions
+from onnx_ops.schema.annotation import annotate
+from onnx_ops.schema.call import Mismatch
+from onnx_ops.schema.checker import call_of
+from onnx_ops.schema.declaration import DOMAIN
+from onnx_ops.schema.node_calls import node_label
+
+_OLDEST_OPSET = 11
+
+# What onnxruntime-cann 1.24 hands to CANN when it partitions a graph.
+_LISTED = """
+    Abs Acos Acosh Add And ArgMax ArgMin Asin Asinh Atan Atanh AveragePool BatchNormalization
+    BitShift Cast Ceil Celu Clip Compress Concat Constant ConstantOfShape Conv ConvTranspose Cos
+    Cosh CumSum DepthToSpace Det Div Dropout Elu Equal Erf Exp Expand EyeLike Flatten Floor Gather
+    GatherElements GatherND Gemm GlobalAveragePool GlobalLpPool GlobalMaxPool Greater
+    GreaterOrEqual Hardmax HardSigmoid HardSwish Identity InstanceNormalization LeakyRelu Less
+    LessOrEqual Log LogSoftmax LpNormalization LpPool LRN LSTM MatMul Max MaxPool MaxRoiPool
+    MaxUnpool Mean MeanVarianceNormalization Min Mod Mul Multinomial Neg NonMaxSuppression NonZero
+    Not OneHot Or Pad Pow PRelu RandomNormalLike RandomUniform RandomUniformLike Range Reciprocal
+    ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd
+    ReduceSum ReduceSumSquare Relu Reshape Resize ReverseSequence RoiAlign Round Scatter
+    ScatterElements ScatterND Selu Shape Shrink Sigmoid Sign Sin Sinh Size Slice Softmax
+    SoftmaxCrossEntropyLoss Softplus Softsign SpaceToDepth Split Sqrt Squeeze Sub Sum Tanh
+    TfIdfVectorizer ThresholdedRelu Tile TopK Transpose Unsqueeze Where Xor
+"""
+GRAPH_OPERATORS = frozenset(_LISTED.split())
+
+
+def prepare_for_splitting(model: ir.Model) -> None:
+    """Brings the opset into the parser's range: the provider passes it on unchecked."""
+    _flatten(model)
+    _refuse(list(opset_18.obstacles(model)), route="aclnn")
+    _fit_opset(model)
+
+
+def prepare_for_lowering(model: ir.Model) -> None:
+    """The same, for a model that must be CANN's to compile in full once our nodes are expanded."""
+    _flatten(model)
+    too_new = list(opset_18.obstacles(model))
+    reported = {node for node, _ in too_new}
+    unlisted = [(node, found) for node, found in _not_compilable(model) if node not in reported]
+    _refuse(too_new + unlisted, route="aclnn" if too_new else "split")
+    _fit_opset(model)
+    # Older ATC versions refuse a second import. Ours goes when the nodes do.
+    for domain in set(model.opset_imports) - {"", "ai.onnx", DOMAIN}:
+        del model.opset_imports[domain]
+
+
+def _flatten(model: ir.Model) -> None:
+    if model.functions:  # the provider would drop them
+        remove_functions(model)
+        annotate(model)
+
+
+def _fit_opset(model: ir.Model) -> None:
+    if raise_opset(model, _OLDEST_OPSET) > opset_18.VERSION:
+        opset_18.convert(model)
+
+
+def _not_compilable(model: ir.Model) -> Iterator[tuple[ir.Node, Mismatch]]:
+    for node in model.graph.all_nodes():
+        if node.domain == DOMAIN:
+            if narrow := reference.newer_types(call_of(node)):
+                yield node, Mismatch("types", "those that CANN's parser can cast to", narrow[0])
+        elif node.domain or node.op_type not in GRAPH_OPERATORS:
+            found = f"{node.domain}.{node.op_type}".lstrip(".")
+            yield node, Mismatch("operator", "one on the CANN provider's list", found)
+
+
+def _refuse(obstacles: list[tuple[ir.Node, Mismatch]], route: str) -> None:
+    if obstacles:
+        raise ValidationError(
+            Problem(node_label(node), port, expected, f"{found}; use the route {route!r}")
+            for node, (port, expected, found) in obstacles
+        )
