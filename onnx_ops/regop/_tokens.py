@@ -21,7 +21,7 @@ _TOKEN = re.compile(
     )""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
-_DIRECTIVE = re.compile(r"#\s*(\w*)\s*(\w*)\s*(?=$|/[/*])|#\s*(\w*)")
+_DIRECTIVE = re.compile(r"#\s*+(?P<name>\w*+)(?P<zero>\s++0\s*+(?:$|/[/*]))?")
 _END = "OP_END_FACTORY_REG"
 
 # Real operators have a few hundred.
@@ -99,9 +99,9 @@ def _live(tokens: Iterator[Token]) -> Iterator[Token]:
     depth, opener = 0, None
     for token in tokens:
         match = _DIRECTIVE.match(token.text) if token.kind == "directive" else None
-        name, argument = (match[1] or match[3], match[2]) if match else ("", "")
+        name, is_zero = match.group("name", "zero") if match else ("", None)
         if opener is None:
-            if (name, argument) == ("if", "0"):
+            if name == "if" and is_zero:
                 depth, opener = 1, token
             else:
                 yield token
