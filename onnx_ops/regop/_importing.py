@@ -22,26 +22,31 @@ class Imported(NamedTuple):
     reason: str = ""
 
 
-def import_operators(
-    operators: Iterable[Operator], folder: Path, force: bool
-) -> Iterator[Imported]:
+def import_operators(operators: Iterable[Operator], folder: Path, force: bool) -> list[Imported]:
     """A file that is already there may hold someone's signatures, so only `force` replaces it."""
-    folder.mkdir(parents=True, exist_ok=True)
+    results = list(_plan(operators, folder, force))
+    if new := [result for result in results if result.status == "written"]:
+        folder.mkdir(parents=True, exist_ok=True)
+        with staged(new[0].file) as draft:
+            for operator, file, *_ in new:
+                draft.with_name(file.name).write_text(to_toml(operator.declaration), "utf-8")
+    return results
+
+
+def _plan(operators: Iterable[Operator], folder: Path, force: bool) -> Iterator[Imported]:
     firsts: dict[Path, Operator] = {}
     for operator in operators:
         file = folder / f"{operator.declaration.snake_name}.toml"
         try:
             if (first := firsts.setdefault(file, operator)) is not operator:
                 _require_same(first.declaration, operator, f"the one at {first.location}")
+                yield Imported(operator, file, "kept")
             elif file.exists() and not force:
                 _require_same(read_declaration(file), operator, f"{file}; --force replaces that")
+                yield Imported(operator, file, "kept")
             else:
-                with staged(file) as draft:
-                    draft.write_text(to_toml(operator.declaration), encoding="utf-8")
                 yield Imported(operator, file, "written")
-                continue
-            yield Imported(operator, file, "kept")
-        except (Error, OSError) as error:
+        except Error as error:
             yield Imported(operator, file, "refused", str(error))
 
 
