@@ -1,6 +1,6 @@
 import onnx
 import pytest
-from onnxscript import opset21, script
+from onnxscript import evaluator, opset21, script
 from onnxscript.onnx_types import FLOAT16, INT4
 
 import onnx_ops
@@ -32,3 +32,13 @@ def test_an_input_by_keyword_is_refused_rather_than_moved_to_another_port():
         def misplaced(a, gamma, beta):
             y, _y2, _x = cann.AddRmsNormDynamicQuant(a, a, gamma, beta=beta)
             return y
+
+
+def test_a_tracing_evaluator_gets_trimmed_inputs_and_numbered_types():
+    class Recorder:
+        def eval_op(self, op, args, kwargs):
+            return op.domain, op.name, args, kwargs
+
+    with evaluator.default_as(Recorder()):
+        traced = cann.DynamicQuant("x", "smooth", dst_type="hifloat8")
+    assert traced == ("ai.cann", "DynamicQuant", ("x", "smooth"), {"dst_type": 34})
