@@ -1,0 +1,32 @@
+include_directories(. ${PROJECT_BINARY_DIR})
+# No contraction: a multiply and an add fuse only where a kernel says so.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-ffp-contract=off;-fno-math-errno>")
+
+file(GLOB sources CONFIGURE_DEPENDS capi/*.cc core/*.cc core/rules/*.cc cpu/*.cc ort/*.cc)
+set_source_files_properties(${generated}/signatures.cc PROPERTIES GENERATED ON)
+add_library(onnx_ops SHARED ${sources} ${generated}/signatures.cc)
+add_dependencies(onnx_ops generated_sources)
+# onnxruntime unloads the library with the session's options, while sessions may still use it.
+target_link_options(onnx_ops PRIVATE LINKER:-z,nodelete LINKER:--exclude-libs,ALL)
+
+# One copy of the kernels per instruction set. cpu/vector/target.h turns the name into attributes.
+set(instruction_sets BASELINE)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND instruction_sets AVX2 AVX512)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  list(APPEND instruction_sets NEON)
+endif()
+file(GLOB kernels CONFIGURE_DEPENDS cpu/kernels/*.cc)
+foreach(isa IN LISTS instruction_sets)
+  add_library(kernels_${isa} OBJECT ${kernels})
+  add_dependencies(kernels_${isa} generated_sources)
+  target_compile_definitions(kernels_${isa} PRIVATE ONNX_OPS_ISA_${isa})
+  target_link_libraries(onnx_ops PRIVATE kernels_${isa})
+endforeach()
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/ascend/CMakeLists.txt)
+  add_subdirectory(ascend)
+endif()
+if(ONNX_OPS_CUDA)
+  add_subdirectory(cuda)
+endif()

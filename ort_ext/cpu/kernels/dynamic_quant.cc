@@ -1,0 +1,57 @@
+#include "cpu/row_quantizer.h"
+#include "cpu/tasks.h"
+#include "generated/operators.h"
+
+ONNX_OPS_TARGET_BEGIN
+namespace {
+
+void CheckEnds(std::span<const int32_t> ends, int64_t rows) {
+  int64_t previous = 0;
+  for (size_t expert = 0; expert < ends.size(); previous = ends[expert++]) {
+    const bool is_last = expert + 1 == ends.size();
+    if (ends[expert] < previous || (is_last && ends[expert] != rows)) {
+      Refuse("input group_index",
+             "ends that rise from 0 or more to the row count, " + std::to_string(rows),
+             std::to_string(ends[expert]) + " at position " + std::to_string(expert));
+    }
+  }
+}
+
+template <class T>
+void Rows(const DynamicQuant& op, std::span<const int32_t> ends, int64_t width, int64_t first,
+          int64_t last) {
+  const RowQuantizer<T> quantizer(op.out.y, op.out.scale, width);
+  const Scratch scratch(1, width);
+  const ScratchRow values = scratch[0];
+  size_t expert = 0;
+  for (int64_t row = first; row < last; ++row) {
+    while (expert < ends.size() && ends[expert] <= row) ++expert;
+    const T* const x = op.in.x.As<T>() + row * width;
+    const T* const smooth = op.in.smooth_scales ? op.in.smooth_scales.As<T>() + expert * width : nullptr;
+    Peak peak;
+    ForEachStep(width, [&](auto at) ONNX_OPS_INLINE_LAMBDA {
+      const Floats z = smooth != nullptr ? Load(x, at) * Load(smooth, at) : Load(x, at);
+      peak.Add(z);
+      values.Set(at, z);
+    });
+    const T* const next = row + 1 < last ? x + width : x;
+    quantizer.Quantize(row, values, peak.Value(), 1, {next, next});
+  }
+  quantizer.Finish();
+}
+
+}  // namespace
+
+void Run(const DynamicQuant& op, Context& context) {
+  const int64_t width = op.in.x.shape.back();
+  const int64_t rows = op.in.x.Count() / width;
+  const Tensor& groups = op.in.group_index;
+  const std::span<const int32_t> ends(groups.As<int32_t>(), groups ? groups.Count() : 0);
+  CheckEnds(ends, rows);
+  WithHalfType(op.in.x.type, [&]<class T>(T) {
+    ParallelRows(context, rows, width,
+                 [&](int64_t first, int64_t last) { Rows<T>(op, ends, width, first, last); });
+  });
+}
+
+ONNX_OPS_TARGET_END

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "cpu/vector/floats.h"
+
+ONNX_OPS_TARGET_BEGIN
+
+// 1 + e^-x, within 1e-6 of its value, for x from -89 to 87. It is infinite at -89.
+ONNX_OPS_INLINE F32 OnePlusExpOfMinus(F32 x) {
+  const F32 minus_log2e = Splat<F32>(-1.44269504F);
+  // The sum rounds to an integer, whose last bits are then the biased exponent of 2^n.
+  const F32 shifter = Splat<F32>(0x1.8p23F + 127);
+  const F32 shifted = MulAdd(x, minus_log2e, shifter);
+  const F32 power = (F32)((U32)shifted << 23);
+  const F32 f = MulAdd(x, minus_log2e, shifter - shifted);
+  // A minimax fit of 2^f on -1/2..1/2, exact at 0.
+  F32 p = Splat<F32>(0.00132647355F);
+  p = MulAdd(p, f, Splat<F32>(0.00967151765F));
+  p = MulAdd(p, f, Splat<F32>(0.0555073395F));
+  p = MulAdd(p, f, Splat<F32>(0.240222424F));
+  p = MulAdd(p, f, Splat<F32>(0.693147004F));
+  p = MulAdd(p, f, Splat<F32>(1));
+  return MulAdd(p, power, Splat<F32>(1));
+}
+
+// For x from -89, where it is exactly 0, to 87.
+ONNX_OPS_INLINE Floats Sigmoid(Floats x) {
+  return All(1) / Floats{OnePlusExpOfMinus(x.a), OnePlusExpOfMinus(x.b)};
+}
+
+ONNX_OPS_TARGET_END

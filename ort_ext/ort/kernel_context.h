@@ -1,0 +1,28 @@
+// onnxruntime's thread pool, stream and device allocator, as kernels see them.
+#pragma once
+
+#include <vector>
+
+#include "core/context.h"
+#include "ort/api.h"
+
+namespace onnx_ops::ort {
+
+class KernelContext final : public Context {
+ public:
+  explicit KernelContext(OrtKernelContext* context) : context_(context) {}
+  KernelContext(const KernelContext&) = delete;
+  KernelContext& operator=(const KernelContext&) = delete;
+  ~KernelContext() override;
+
+  void ParallelFor(int64_t count, Tasks tasks, void* state) override;
+  void* Stream() override;
+  void* DeviceScratch(size_t bytes) override;
+
+ private:
+  OrtKernelContext* context_;
+  OrtAllocator* allocator_ = nullptr;
+  std::vector<void*> scratch_;
+};
+
+}  // namespace onnx_ops::ort
