@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 
 from onnx_ops.errors import Error
 
-ModelSource: TypeAlias = str | os.PathLike[str] | bytes | onnx.ModelProto
+ModelSource: TypeAlias = str | os.PathLike[str] | bytes | onnx.ModelProto | ir.Model
 
 # Protobuf stops at 2 GiB; the rest is left for the graph.
 _LARGEST_INLINE_WEIGHTS = 1900 * 2**20
@@ -22,6 +22,8 @@ _GIT_LFS_POINTER = b"version https://git-lfs"
 
 def load_model(source: ModelSource) -> ir.Model:
     """A private copy of the model. External data is checked, and left on disk until it is used."""
+    if isinstance(source, ir.Model):
+        return source.clone()
     folder = Path()
     if isinstance(source, onnx.ModelProto):
         proto = onnx.ModelProto()

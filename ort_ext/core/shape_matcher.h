@@ -21,9 +21,9 @@ class ShapeMatcher {
 
  private:
   struct Binding {
-    int length = -1;         // not bound yet
-    size_t input = 0;        // which input set it
-    int64_t multiple = -1;   // the symbol seen for `2H`, while `H` is unknown
+    int length = -1;        // not bound yet
+    size_t input = 0;       // which input set it
+    int64_t multiple = -1;  // the symbol seen for `2H`, while `H` is unknown
     std::array<int64_t, kMaxRank> dims{};
 
     std::span<const int64_t> Dims() const { return {dims.data(), static_cast<size_t>(length)}; }

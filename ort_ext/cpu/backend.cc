@@ -16,9 +16,9 @@ namespace onnx_ops::cpu {
 // Each file in kernels/ defines its overload of Run once in each instruction set's namespace.
 #define ONNX_OPS_DECLARE(Op) void Run(const Op& op, Context& context);
 #define ONNX_OPS_REGISTER(Op) Register<Op, Run>(Device::kCpu);
-#define ONNX_OPS_KERNEL_SET(isa)                                   \
-  namespace isa {                                                  \
-  ONNX_OPS_FOR_EACH_OPERATOR(ONNX_OPS_DECLARE)                     \
+#define ONNX_OPS_KERNEL_SET(isa)                                          \
+  namespace isa {                                                         \
+  ONNX_OPS_FOR_EACH_OPERATOR(ONNX_OPS_DECLARE)                            \
   static void Install() { ONNX_OPS_FOR_EACH_OPERATOR(ONNX_OPS_REGISTER) } \
   }
 

@@ -46,7 +46,8 @@ ONNX_OPS_INLINE void EncodeRow(uint8_t* row, int64_t width, Writer writer, const
     const Tail at{start, std::min<int64_t>(kStep, width - start)};
     Store(rest.data(), Whole{start - column}, values(at));
   }
-  const I8 codes = Encode<kType, kTame>(Load(rest.data(), Whole{0}), Load(rest.data(), Whole{kStep}));
+  const I8 codes =
+      Encode<kType, kTame>(Load(rest.data(), Whole{0}), Load(rest.data(), Whole{kStep}));
   std::array<uint8_t, kBytes> padded;
   PutCodes<kType>(padded.data(), InElementOrder<T>(codes), {});
   std::copy_n(padded.data(), (width - column) / kPerByte, row);

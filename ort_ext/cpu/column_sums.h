@@ -54,7 +54,8 @@ class ColumnSums {
       ForEachStep(std::min(last * kStep, width_) - start, [&](auto at) {
         const Whole in_row{start + at.column};
         Floats total = first_block.Get(in_row);
-        for (int64_t block = 1; block < blocks; ++block) total = total + partial_[block].Get(in_row);
+        for (int64_t block = 1; block < blocks; ++block)
+          total = total + partial_[block].Get(in_row);
         Store(out, at, FromOrderOf<T>(total));
       });
     });

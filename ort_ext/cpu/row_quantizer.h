@@ -55,8 +55,8 @@ class RowQuantizer {
   static constexpr float kSmallPeak = 0x1p-100F;
 
   template <DType kType, bool kTame>
-  static void Encoder(uint8_t* codes, ScratchRow values, float factor, int64_t width,
-                      Writer writer, Ahead ahead) {
+  static void Encoder(uint8_t* codes, ScratchRow values, float factor, int64_t width, Writer writer,
+                      Ahead ahead) {
     EncodeRow<kType, T, kTame>(codes, width, writer, [&](auto at) ONNX_OPS_INLINE_LAMBDA {
       Prefetch(ahead.first, at);
       Prefetch(ahead.second, at);

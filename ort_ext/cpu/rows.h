@@ -108,7 +108,9 @@ class Writer {
   Writer(const Tensor& tensor, int64_t row_width)
       : streaming_(tensor && tensor.Bytes() >= kStreamingBytes &&
                    (reinterpret_cast<uintptr_t>(tensor.data) |
-                    static_cast<uintptr_t>(row_width * BitsOf(tensor.type) / 8)) % kBytes == 0) {}
+                    static_cast<uintptr_t>(row_width * BitsOf(tensor.type) / 8)) %
+                           kBytes ==
+                       0) {}
 
   ONNX_OPS_INLINE void Put(void* to, U8 bytes) const {
     streaming_ ? StoreStreaming(to, bytes) : StoreBytes(to, bytes);

@@ -114,7 +114,8 @@ void Kernel::Run(OrtKernelContext* context) const {
     Tensor& output = call.outputs[i];
     if (!output) continue;
     OrtValue* value = nullptr;
-    Check(api.KernelContext_GetOutput(context, i, output.shape.data(), output.shape.size(), &value));
+    Check(
+        api.KernelContext_GetOutput(context, i, output.shape.data(), output.shape.size(), &value));
     // Where inference could not set the type, the model's word for it decided the buffer's size.
     abi::ElementType type{};
     const int64_t* dims = nullptr;

@@ -38,7 +38,8 @@ template <class Item>
 std::optional<std::vector<Item>> ReadItems(const OrtOpAttr* attribute, abi::AttributeType type) {
   std::vector<Item> items(kMaxRank * kMaxRank);  // longer values are refused by the kernel
   size_t bytes = 0;
-  if (!Succeeded(api.ReadOpAttr(attribute, type, items.data(), items.size() * sizeof(Item), &bytes))) {
+  if (!Succeeded(
+          api.ReadOpAttr(attribute, type, items.data(), items.size() * sizeof(Item), &bytes))) {
     return std::nullopt;
   }
   items.resize(bytes / sizeof(Item));

@@ -47,7 +47,7 @@ def problems(model):
 
 
 RANK_9 = (1,) * 8 + (78,)
-ODD = {port: (7,) for port in ("gamma", "smooth_scale1", "smooth_scale2", "beta")}
+ODD = dict.fromkeys(("gamma", "smooth_scale1", "smooth_scale2", "beta"), (7,))
 
 # The change, the port that is blamed, and parts of what was expected and of what was found.
 REFUSALS = [

@@ -21,9 +21,8 @@ void Rows(const AddLayerNormGrad& op, ScratchRow dgamma, ScratchRow dbeta, int64
     T* const dx = op.out.dx.As<T>() + row * width;
     const float rstd = WithoutPayload(op.in.rstd.As<float>()[row]);
     const Floats mean = All(WithoutPayload(op.in.mean.As<float>()[row]));
-    const auto centred = [&](auto at) ONNX_OPS_INLINE_LAMBDA {
-      return Load(x1, at) + Load(x2, at) - mean;
-    };
+    const auto centred = [&](auto at)
+                             ONNX_OPS_INLINE_LAMBDA { return Load(x1, at) + Load(x2, at) - mean; };
 
     Floats g_sum = All(0);
     Floats dot = All(0);
@@ -45,7 +44,8 @@ void Rows(const AddLayerNormGrad& op, ScratchRow dgamma, ScratchRow dbeta, int64
       Prefetch(x1 + next, at);
       Prefetch(x2 + next, at);
       const Floats grad = MulAdd(centred(at), slope, MulAdd(Load(dy, at), Load(gamma, at), shift));
-      Store(dx, at, dsum != nullptr ? MulAdd(grad, All(rstd), Load(dsum, at)) : grad * All(rstd), writer);
+      Store(dx, at, dsum != nullptr ? MulAdd(grad, All(rstd), Load(dsum, at)) : grad * All(rstd),
+            writer);
     });
   }
   writer.Finish();

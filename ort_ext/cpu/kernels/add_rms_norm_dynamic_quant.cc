@@ -46,11 +46,12 @@ void PlainRows(const AddRmsNormDynamicQuant& op, const Branch<T>& branch, int64_
   const T* const smooth = branch.smooth;
   for (int64_t row = first; row < last; ++row) {
     Peak peak;
-    const float rstd = AddRow<T>(op, row, width, writer, [&](auto at, Floats z) ONNX_OPS_INLINE_LAMBDA {
-      if (smooth != nullptr) z = z * Load(smooth, at);
-      peak.Add(z);
-      values.Set(at, z);
-    });
+    const float rstd =
+        AddRow<T>(op, row, width, writer, [&](auto at, Floats z) ONNX_OPS_INLINE_LAMBDA {
+          if (smooth != nullptr) z = z * Load(smooth, at);
+          peak.Add(z);
+          values.Set(at, z);
+        });
     branch.quantizer.Quantize(row, values, peak.Value(), rstd, After<T>(op, row, last, width));
   }
   writer.Finish();
@@ -65,9 +66,9 @@ void GeneralRows(const AddRmsNormDynamicQuant& op, std::span<const Branch<T>> br
   const Writer writer(op.out.x, width);
   const T* const beta = op.in.beta.As<T>();
   for (int64_t row = first; row < last; ++row) {
-    const float rstd = AddRow<T>(op, row, width, writer, [&](auto at, Floats z) ONNX_OPS_INLINE_LAMBDA {
-      weighted.Set(at, z);
-    });
+    const float rstd =
+        AddRow<T>(op, row, width, writer,
+                  [&](auto at, Floats z) ONNX_OPS_INLINE_LAMBDA { weighted.Set(at, z); });
     for (const Branch<T>& branch : branches) {
       const ScratchRow values = &branch == &branches.back() ? weighted : scratch[1];
       const T* const smooth = branch.smooth;

@@ -27,7 +27,8 @@ void Rows(const DynamicQuant& op, std::span<const int32_t> ends, int64_t width, 
   for (int64_t row = first; row < last; ++row) {
     while (expert < ends.size() && ends[expert] <= row) ++expert;
     const T* const x = op.in.x.As<T>() + row * width;
-    const T* const smooth = op.in.smooth_scales ? op.in.smooth_scales.As<T>() + expert * width : nullptr;
+    const T* const smooth =
+        op.in.smooth_scales ? op.in.smooth_scales.As<T>() + expert * width : nullptr;
     Peak peak;
     ForEachStep(width, [&](auto at) ONNX_OPS_INLINE_LAMBDA {
       const Floats z = smooth != nullptr ? Load(x, at) * Load(smooth, at) : Load(x, at);

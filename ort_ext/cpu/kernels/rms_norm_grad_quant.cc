@@ -53,7 +53,8 @@ void Run(const RmsNormGradQuant& op, Context& context) {
   const Split blocks = RowBlocks(op.in.rstd.Count(), width);
   WithFloatType(op.in.dy.type, [&]<class T>(T) {
     WithCodeType<DType::kInt8, DType::kHifloat8>(op.out.dx.type, [&](auto codes) {
-      const auto rows = op.in.gamma.type == DType::kFloat32 ? Rows<T, float, codes()> : Rows<T, T, codes()>;
+      const auto rows =
+          op.in.gamma.type == DType::kFloat32 ? Rows<T, float, codes()> : Rows<T, T, codes()>;
       const ColumnSums<T> dgamma(blocks, width);
       ParallelBlocks(context, blocks, [&](int64_t block, int64_t first, int64_t last) {
         rows(op, dgamma.Start(block), first, last);

@@ -14,7 +14,8 @@ constexpr float kOpenGate = 30;
 int64_t LiveRows(const Tensor& group_index, int64_t rows) {
   if (!group_index) return rows;
   __int128 total = 0;
-  for (const int64_t count : std::span(group_index.As<int64_t>(), group_index.Count())) total += count;
+  for (const int64_t count : std::span(group_index.As<int64_t>(), group_index.Count()))
+    total += count;
   return static_cast<int64_t>(std::clamp<__int128>(total, 0, rows));
 }
 

@@ -44,7 +44,9 @@ ONNX_OPS_INLINE U16 ToFloat16(F32 first, F32 second) {
 }
 
 // The upper or lower 16 bits of each lane: those of `even` in the even lanes, `odd` in the odd.
-ONNX_OPS_INLINE U16 UpperHalves(U32 even, U32 odd) { return (U16)(even >> 16 | (odd & 0xFFFF0000)); }
+ONNX_OPS_INLINE U16 UpperHalves(U32 even, U32 odd) {
+  return (U16)(even >> 16 | (odd & 0xFFFF0000));
+}
 ONNX_OPS_INLINE U16 LowerHalves(U32 even, U32 odd) { return (U16)((even & 0xFFFF) | odd << 16); }
 
 template <class V>

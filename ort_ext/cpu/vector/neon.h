@@ -12,7 +12,9 @@ ONNX_OPS_INLINE F32 AtMost(F32 value, F32 limit) { return vminq_f32(value, limit
 ONNX_OPS_INLINE F32 AtLeast(F32 value, F32 limit) { return vmaxq_f32(value, limit); }
 ONNX_OPS_INLINE I32 RoundToInt(F32 value) { return vcvtnq_s32_f32(value); }
 
-ONNX_OPS_INLINE F32 FromFloat16(HalfU16 halves) { return vcvt_f32_f16(vreinterpret_f16_u16(halves)); }
+ONNX_OPS_INLINE F32 FromFloat16(HalfU16 halves) {
+  return vcvt_f32_f16(vreinterpret_f16_u16(halves));
+}
 ONNX_OPS_INLINE U16 ToFloat16(F32 first, F32 second) {
   return vreinterpretq_u16_f16(vcvt_high_f16_f32(vcvt_f16_f32(first), second));
 }

@@ -33,7 +33,8 @@
 #define ONNX_OPS_POP_TARGET
 #elif defined(__clang__)
 #define ONNX_OPS_PUSH_TARGET \
-  ONNX_OPS_PRAGMA(clang attribute push(__attribute__((target(ONNX_OPS_FEATURES))), apply_to = function))
+  ONNX_OPS_PRAGMA(           \
+      clang attribute push(__attribute__((target(ONNX_OPS_FEATURES))), apply_to = function))
 #define ONNX_OPS_POP_TARGET ONNX_OPS_PRAGMA(clang attribute pop)
 #else
 #define ONNX_OPS_PUSH_TARGET \

@@ -1,0 +1,1 @@
+"""Running models: sessions, tensors, the cache and the targets."""

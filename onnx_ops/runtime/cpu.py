@@ -1,0 +1,33 @@
+"""The CPU target."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import onnx_ir as ir
+import onnxruntime
+
+from onnx_ops.errors import Error
+from onnx_ops.runtime.targets import Finding
+
+
+class CpuTarget:
+    def prepare(self, model: ir.Model) -> None:
+        pass
+
+    def open(
+        self, model: bytes, session_options: onnxruntime.SessionOptions
+    ) -> onnxruntime.InferenceSession:
+        providers = ["CPUExecutionProvider"]
+        return onnxruntime.InferenceSession(model, session_options, providers, enable_fallback=0)
+
+    def diagnose(self) -> Iterator[Finding]:
+        # Imported here, so that a session does not wait for onnxscript and the references to load.
+        from onnx_ops.runtime.self_test import compare_with_reference
+
+        return compare_with_reference()
+
+
+def make_target(options: Any) -> CpuTarget:
+    if options:
+        raise Error(f"the cpu target takes no options, found {options}")
+    return CpuTarget()

@@ -1,0 +1,57 @@
+"""What a model takes and gives, kept after its graph has gone to onnxruntime."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx_ir as ir
+
+from onnx_ops.errors import Problem, ValidationError
+from onnx_ops.runtime import tensors
+from onnx_ops.runtime.cache_ports import find_cache_ports
+
+
+class Input(NamedTuple):
+    dtype: ir.DataType
+    numpy_dtype: np.dtype[Any]
+
+
+class Interface:
+    def __init__(self, graph: ir.Graph) -> None:
+        self.input_names = [str(value.name) for value in graph.inputs]
+        self.output_names = [str(value.name) for value in graph.outputs]
+        self.tensor_inputs = {
+            str(value.name): Input(value.type.dtype, value.type.dtype.numpy())
+            for value in graph.inputs
+            if isinstance(value.type, ir.TensorType) and value.dtype != ir.DataType.STRING
+        }
+        # These come back as the very memory that was fed.
+        self.passed_through = {str(value.name) for value in graph.outputs if not value.producer()}
+        self.caches = find_cache_ports(graph)
+        dtypes = (value.dtype for value in (*graph.inputs, *graph.outputs))
+        self.numpy_native = all(dtype and tensors.is_numpy_native(dtype) for dtype in dtypes)
+
+    def checked_outputs(self, names: Sequence[str] | None) -> Sequence[str]:
+        for name in names or ():
+            if name not in self.output_names:
+                raise refusal("outputs", f"only {', '.join(self.output_names)}", repr(name))
+        return names or self.output_names
+
+    def checked_feeds(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+        """Lists become arrays. An array's type is never changed: a wrong one is refused."""
+        checked = dict(feeds)
+        for name, value in feeds.items():
+            if (declared := self.tensor_inputs.get(name)) is None:
+                if name not in self.input_names:
+                    raise refusal("inputs", f"only {', '.join(self.input_names)}", repr(name))
+            elif isinstance(value, list | tuple | int | float):
+                checked[name] = np.array(value, declared.numpy_dtype)
+            elif isinstance(value, np.ndarray | np.generic):
+                if value.dtype != declared.numpy_dtype:
+                    raise refusal(f"input {name}", f"type {declared.numpy_dtype}", str(value.dtype))
+                checked[name] = tensors.dense(np.asarray(value))
+        return checked
+
+
+def refusal(port: str, expected: str, found: str) -> ValidationError:
+    return ValidationError([Problem("model", port, expected, found)])
