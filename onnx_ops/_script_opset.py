@@ -10,6 +10,8 @@ from onnxscript.tensor import Tensor
 from onnxscript.values import Op, Opset
 
 import onnx_ops
+from onnx_ops.schema import rules
+from onnx_ops.schema.call import Call, TensorType
 from onnx_ops.schema.declaration import DOMAIN, DOMAIN_VERSION
 from onnx_ops.schema.declaration_files import built_in
 from onnx_ops.schema.node_building import attribute_values, make_node, without_trailing_gaps
@@ -52,7 +54,12 @@ def _compute(operator: str, inputs: Sequence[Any], attributes: Mapping[str, Any]
         if value is not None
     }
     names = [port.name if port.name in feeds else None for port in declaration.inputs]
-    outputs = [f"{port.name}_out" for port in declaration.outputs]
+    # Every output that these inputs allow.
+    types = dict.fromkeys(feeds, TensorType())
+    wanted = [port.name for port in declaration.outputs]
+    call = Call(declaration, types, attribute_values(operator, attributes), wanted)
+    refused = {mismatch.port for mismatch in rules.check(call)}
+    outputs = [None if f"output {name}" in refused else f"{name}_out" for name in wanted]
     graph = onnx.helper.make_graph(
         [make_node(operator, names, outputs, attributes)],
         operator,
@@ -62,7 +69,7 @@ def _compute(operator: str, inputs: Sequence[Any], attributes: Mapping[str, Any]
             )
             for name, array in feeds.items()
         ],
-        list(map(onnx.helper.make_empty_tensor_value_info, outputs)),
+        [onnx.helper.make_empty_tensor_value_info(name) for name in outputs if name],
     )
     imports = [onnx.helper.make_opsetid("", 21), onnx.helper.make_opsetid(DOMAIN, DOMAIN_VERSION)]
     model = onnx.helper.make_model(graph, opset_imports=imports, ir_version=_IR_VERSION)

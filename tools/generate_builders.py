@@ -15,7 +15,14 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from onnx_ops.schema.declaration import Attribute, Declaration, Port
 from onnx_ops.schema.declaration_files import read_folder
 
-_PYTHON_TYPES = {"Bool": "bool", "Float": "float", "Int": "int", "String": "str"}
+_PYTHON_TYPES = {
+    "AscendString": "str",
+    "Bool": "bool",
+    "Float": "float",
+    "Int": "int",
+    "String": "str",
+    "Type": "int",
+}
 
 _NODES = '''\
 """A function for each operator that returns its `NodeProto`, for use with `onnx.helper`."""

@@ -25,17 +25,22 @@ def make_node(
 ) -> onnx.NodeProto:
     """Raises `ValidationError` for whatever is wrong before types and shapes are known."""
     declaration = built_in()[operator]
-    proto = onnx.helper.make_node(operator, _names(inputs), _names(outputs), name, domain=DOMAIN)
     values = attribute_values(operator, attributes)
-    proto.attribute.extend(
-        ir.serde.serialize_attribute(ir.Attr(a.name, ONNX_ATTRIBUTE_TYPES[a.kind], values[a.name]))
-        for a in declaration.attributes
-        if a.name in values
+    node = ir.Node(
+        DOMAIN,
+        operator,
+        [ir.Value(name=name) if name else None for name in _names(inputs)],
+        [
+            ir.Attr(a.name, ONNX_ATTRIBUTE_TYPES[a.kind], values[a.name])
+            for a in declaration.attributes
+            if a.name in values
+        ],
+        outputs=[ir.Value(name=name) for name in _names(outputs)],
+        name=name,
     )
-    node = ir.serde.deserialize_node(proto)
     if mismatches := infer(read_node(node, declaration)[0]).mismatches:
         raise ValidationError(mismatch.at(node_label(node)) for mismatch in mismatches)
-    return proto
+    return ir.serde.serialize_node(node)
 
 
 def attribute_values(operator: str, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -17,12 +17,13 @@ def test_every_operator_has_a_builder():
     assert set(nodes.__all__) == {"opset_import", *(d.snake_name for d in built_in().values())}
 
 
-def test_absent_ports_are_empty_names_or_left_off_the_end():
+def test_absent_ports_are_empty_names_or_left_off_the_end(caplog):
     node = nodes.add_rms_norm_dynamic_quant("a", "b", "g", beta="c", y1="y", x="s", scale1="k")
     assert (node.domain, node.op_type) == ("ai.cann", "AddRmsNormDynamicQuant")
     assert list(node.input) == ["a", "b", "g", "", "", "c"]
     assert list(node.output) == ["y", "", "s", "k"]
     assert attributes(node) == {}
+    assert caplog.text == ""
 
 
 def test_outputs_named_like_inputs_get_a_suffix():

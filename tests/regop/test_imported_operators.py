@@ -114,10 +114,11 @@ def test_loading_never_replaces_a_built_in_operator(folder):
     ]
 
 
-def test_an_imported_operator_has_no_kernel(folder):
+@pytest.mark.parametrize("use", ["InferenceSession", "lower"])
+def test_an_imported_operator_has_no_kernel(folder, use):
     onnx_ops.register_schemas(folder)
     with pytest.raises(onnx_ops.Error, match=r"Join.*kernel"):
-        onnx_ops.lower(model("Join", "half long", "half"))
+        getattr(onnx_ops, use)(model("Join", "half long", "half"))
 
 
 @pytest.mark.parametrize(
