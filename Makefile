@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet
+BUILD := -Cbuild-dir=build/native --no-build-isolation
+NATIVE_SOURCES := pyproject.toml CMakeLists.txt $(shell find domain ort_ext tools -type f -not -name '*.pyc')
+
+.PHONY: demo test lint bench llm gpu-check
+
+demo: .venv/package
+	$(BIN)/python -m models.demo
+
+test: .venv/tools
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
+
+lint: .venv/tools
+	tools/lint
+
+# make bench ARGS=--quick
+bench: .venv/tools
+	$(BIN)/python -m benchmarks $(ARGS)
+	$(BIN)/python -m benchmarks.training $(filter --quick,$(ARGS))
+
+llm: .venv/tools
+	$(BIN)/python -m models.llm $(ARGS)
+
+gpu-check:
+	tools/gpu-check
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+	$(INSTALL) --upgrade pip scikit-build-core cmake ninja
+
+.venv/package: $(NATIVE_SOURCES) | $(BIN)/python
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(INSTALL) $(BUILD) --editable .
+	@touch $@
+
+.venv/tools: .venv/package
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(INSTALL) $(BUILD) --editable '.[dev]'
+	@touch $@
