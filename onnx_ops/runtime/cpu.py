@@ -7,18 +7,22 @@ import onnx_ir as ir
 import onnxruntime
 
 from onnx_ops.errors import Error
+from onnx_ops.passes.widening import widen
+from onnx_ops.runtime.kernel_registry import KernelRegistry
 from onnx_ops.runtime.targets import Finding
+
+_PROVIDER = "CPUExecutionProvider"
+KERNELS = KernelRegistry(_PROVIDER)
 
 
 class CpuTarget:
     def prepare(self, model: ir.Model) -> None:
-        pass
+        widen(model, KERNELS)
 
     def open(
         self, model: bytes, session_options: onnxruntime.SessionOptions
     ) -> onnxruntime.InferenceSession:
-        providers = ["CPUExecutionProvider"]
-        return onnxruntime.InferenceSession(model, session_options, providers, enable_fallback=0)
+        return onnxruntime.InferenceSession(model, session_options, [_PROVIDER], enable_fallback=0)
 
     def diagnose(self) -> Iterator[Finding]:
         # Imported here, so that a session does not wait for onnxscript and the references to load.

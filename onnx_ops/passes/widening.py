@@ -1,0 +1,176 @@
+"""Makes the nodes that a runtime cannot run in bfloat16 run in float32."""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Protocol
+
+import numpy as np
+import onnx_ir as ir
+
+from onnx_ops.passes.opsets import remove_functions, set_standard_opset, standard_opset
+from onnx_ops.schema.annotation import annotate
+
+_NARROW, _WIDE = ir.DataType.BFLOAT16, ir.DataType.FLOAT
+_FIRST_OPSET_WITH_BFLOAT16 = 13
+
+# The type is the whole meaning of these.
+_ABOUT_TYPES = {"BitCast", "Cast", "CastLike", "Constant"}
+_OUTPUT_TYPE_ATTRIBUTES = {"to", "dtype", "output_dtype", "output_datatype"}
+_TYPE_ATTRIBUTES = _OUTPUT_TYPE_ATTRIBUTES | {"precision", "softmax_precision", "stash_type"}
+
+
+class Kernels(Protocol):
+    """What a runtime knows of operators."""
+
+    def type_variables(self, node: ir.Node, opset: int) -> Mapping[ir.Value, str] | None:
+        """The type variable of each input and output, or None for an unknown operator."""
+
+    def runs(self, node: ir.Node, opset: int) -> bool:
+        """Whether there is a kernel for the node with the types that it has."""
+
+
+def widen(model: ir.Model, kernels: Kernels, everything: bool = False) -> list[ir.Node]:
+    """Rewrites an annotated model in place, and returns the nodes that now run in float32.
+
+    Those are the nodes with no bfloat16 kernel, or with `everything` all that the runtime knows.
+    A value between two of them is not rounded. Every other node, and the graph's inputs and
+    outputs, keep their types. Weights are not read: each gets a Cast, for the runtime to fold.
+    """
+    if not _mentions_bfloat16(model):
+        return []
+    if model.functions:  # a body has no types of its own
+        remove_functions(model)
+        annotate(model)
+    if standard_opset(model) is None:
+        set_standard_opset(model, _FIRST_OPSET_WITH_BFLOAT16)
+    opsets = {**model.opset_imports, "": standard_opset(model) or 0}
+    # A sequence cannot be cast, so all are float32 from the start unless the interface has one.
+    sequences = not any(map(_is_narrow_sequence, (*model.graph.inputs, *model.graph.outputs)))
+    chosen = []
+    for node in model.graph.all_nodes():
+        opset = opsets.get(node.domain, 0)
+        if (variables := kernels.type_variables(node, opset)) is None or _has_subgraph(node):
+            continue
+        _complete_types(node, variables)
+        if node.op_type in _ABOUT_TYPES:
+            continue
+        if containers := [v for v in variables if v.dtype == _NARROW and not _is_narrow(v)]:
+            if sequences and all(map(_is_narrow_sequence, containers)):
+                chosen.append(node)
+        elif any(map(_is_narrow, variables)) and (everything or not kernels.runs(node, opset)):
+            chosen.append(node)
+    _rewrite(model.graph, chosen)
+    if sequences:
+        for value in filter(_is_narrow_sequence, _values(model.graph)):
+            value.type = ir.SequenceType(ir.TensorType(_WIDE))
+    return chosen
+
+
+def _values(root: ir.Graph) -> Iterator[ir.Value]:
+    for graph in (root, *root.subgraphs()):
+        yield from (*graph.inputs, *graph.initializers.values())
+        yield from (value for node in graph for value in node.outputs)
+
+
+def _is_narrow(value: ir.Value) -> bool:
+    return bool(value.name) and value.type == ir.TensorType(_NARROW)
+
+
+def _is_narrow_sequence(value: ir.Value) -> bool:
+    return value.type == ir.SequenceType(ir.TensorType(_NARROW))
+
+
+def _has_subgraph(node: ir.Node) -> bool:
+    return any(a.type == ir.AttributeType.GRAPH for a in node.attributes.values())
+
+
+def _names_bfloat16(attribute: ir.Attr) -> bool:
+    if attribute.type == ir.AttributeType.TENSOR and not attribute.is_ref():
+        return bool(attribute.value.dtype == _NARROW)
+    is_type = attribute.type == ir.AttributeType.INT and attribute.name in _TYPE_ATTRIBUTES
+    return is_type and bool(attribute.value == _NARROW)
+
+
+def _mentions_bfloat16(model: ir.Model) -> bool:
+    graphs = [model.graph, *(function.graph for function in model.functions.values())]
+    nodes = (node for graph in graphs for node in graph.all_nodes())
+    return any(value.dtype == _NARROW for value in _values(model.graph)) or any(
+        _names_bfloat16(attribute) for node in nodes for attribute in node.attributes.values()
+    )
+
+
+def _complete_types(node: ir.Node, variables: Mapping[ir.Value, str]) -> None:
+    """ONNX's inference stops at a runtime's own operators. This carries bfloat16 past them."""
+    narrow = {variable for value, variable in variables.items() if _is_narrow(value)}
+    stated = (node.attributes.get(name) for name in _OUTPUT_TYPE_ATTRIBUTES)
+    if any(attribute and _names_bfloat16(attribute) for attribute in stated):
+        narrow.add(variables.get(node.outputs[0], "") if "Sequence" not in node.op_type else "")
+    for value, variable in variables.items():
+        if value.type is None and variable in narrow:
+            value.type = ir.TensorType(_NARROW)
+
+
+def _rewrite(root: ir.Graph, nodes: list[ir.Node]) -> None:
+    fresh = _name_maker(root)
+    twins: dict[ir.Value, ir.Value] = {}  # the float32 form of each bfloat16 value
+    roundings = []
+
+    def cast(source: ir.Value, result: ir.Value) -> ir.Node:
+        name, to = fresh(f"{result.name}/Cast"), ir.AttrInt64("to", int(result.dtype or 0))
+        step = ir.Node("", "Cast", [source], [to], outputs=[result], name=name)
+        if producer := source.producer():
+            producer.append(step)
+        else:  # in the graph that owns it, and so outside any loop that only reads it
+            assert source.graph is not None
+            source.graph.insert_before(source.graph[0], step)
+        return step
+
+    for node in nodes:
+        for index, value in enumerate(node.inputs):
+            if value is not None and _is_narrow(value):
+                if value not in twins:
+                    twins[value] = _like(value, fresh(f"{value.name}/float32"), _WIDE)
+                    cast(value, twins[value])
+                node.replace_input_with(index, twins[value])
+        for value in filter(_is_narrow, node.outputs):
+            rounded = _like(value, str(value.name), _NARROW)
+            rounded.doc_string = value.doc_string
+            rounded.metadata_props.update(value.metadata_props)
+            value.name, value.type = fresh(f"{value.name}/float32"), ir.TensorType(_WIDE)
+            value.replace_all_uses_with(rounded, replace_graph_outputs=True)
+            twins[rounded] = value
+            roundings.append(cast(value, rounded))
+        _widen_attributes(node)
+
+    for rounding in roundings:
+        (rounded,) = rounding.outputs
+        for reader, index in rounded.uses():
+            if (reader.domain, reader.op_type) == ("", "Shape"):
+                reader.replace_input_with(index, twins[rounded])
+        if not rounded.uses() and not rounded.is_graph_output():
+            assert rounding.graph is not None
+            rounding.graph.remove(rounding, safe=True)
+
+
+def _like(value: ir.Value, name: str, dtype: ir.DataType) -> ir.Value:
+    return ir.Value(name=name, type=ir.TensorType(dtype), shape=value.shape)
+
+
+def _widen_attributes(node: ir.Node) -> None:
+    for attribute in list(filter(_names_bfloat16, node.attributes.values())):
+        if attribute.type == ir.AttributeType.TENSOR:
+            tensor = ir.tensor(attribute.value.numpy().astype(np.float32))
+            node.attributes.add(ir.AttrTensor(attribute.name, tensor))
+        else:
+            node.attributes.add(ir.AttrInt64(attribute.name, int(_WIDE)))
+
+
+def _name_maker(root: ir.Graph) -> Callable[[str], str]:
+    taken = {value.name for value in _values(root)} | {node.name for node in root.all_nodes()}
+
+    def fresh(stem: str) -> str:
+        candidates = itertools.chain([stem], (f"{stem}_{n}" for n in itertools.count(2)))
+        taken.add(name := next(name for name in candidates if name not in taken))
+        return name
+
+    return fresh
