@@ -46,6 +46,9 @@ def weights(rng, shape, dtype):
     return formats.encode(rng.uniform(0.5, 2, shape) * rng.choice([1, 1, 1, -1], shape), dtype)
 
 
+# Rounding its bits to bfloat16 as if it were a number would carry into the sign.
+FULL_NAN = np.uint32(0x7FFFFFFF).view(np.float32)
+
 SPECIAL_SHAPE = (5, WIDTH)
 SPECIAL_ROWS = ("zero", "constant", "negative", "nan", "inf", "minus_inf", "outlier")
 _SPECIAL_VALUES = {"nan": np.nan, "inf": np.inf, "minus_inf": -np.inf, "outlier": 10_000}

@@ -87,6 +87,9 @@ def cases():
         yield case(name, shape, "bfloat16", axes=axes, keep_axes=kept)
     yield case("mixed_forms", keep_axes=("mean",))
     yield case("statistics_as_given", edit=samples.assign(mean=3, rstd=0.3))
+    for port in ("rstd", "mean"):
+        edit = samples.assign(**{port: samples.FULL_NAN})
+        yield case(label("nan", port), dtype="bfloat16", edit=edit)
     yield case("far_from_zero", centre=100)
     overflow = samples.assign(x1=60_000, x2=50_000, mean=100_000, rstd=1e-4)
     yield case("sum_overflows_float16", dtype="float16", edit=overflow)

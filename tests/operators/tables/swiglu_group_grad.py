@@ -110,6 +110,7 @@ def cases():
             name = label("width", width, dtype, "full" if full else "bare")
             options = {"groups": [2], "limit": 3} if full else {"weighted": False}
             yield case(name, (3, width), dtype, **options).for_kernels()
+    yield case("nan-weight", dtype="bfloat16", edit=samples.assign(weight=samples.FULL_NAN))
     yield case("infinite_limit", limit=np.inf)
     gates = np.linspace(-100, 100, 40 * WIDTH).reshape(40, WIDTH)
     sweep = samples.assign(x=np.concatenate([gates, np.ones_like(gates)], axis=1))

@@ -1,0 +1,34 @@
+"""Small cases whose rows can be multiplied into tensors too large for the oracles."""
+
+from onnx_ops.schema.declaration_files import built_in
+from tests.operators import all_cases, plain_cases
+
+WIDTH = 128  # rows of whole vectors, in every format
+
+
+def narrow_cases():
+    """One for each operator. Groups would have to count the new rows, so it has none."""
+    return [
+        next(
+            case
+            for case in all_cases()
+            if case.operator is plain.operator
+            and case.name.startswith(f"width-{WIDTH}-float16")
+            and "group_index" not in case.inputs
+        )
+        for plain in plain_cases()
+    ]
+
+
+def row_axes(case):
+    """For the inputs and for the outputs, the axis that counts rows in each port that has one."""
+    declaration = built_in()[case.operator.name]
+    return [
+        {
+            port.name: axis
+            for port in ports
+            for axis, term in enumerate(port.shapes[0].terms)
+            if term.name in ("rows", "B")
+        }
+        for ports in (declaration.inputs, declaration.outputs)
+    ]

@@ -1,0 +1,39 @@
+"""The library reads ONNX_OPS_ISA once, so each instruction set takes a process of its own."""
+
+import os
+import subprocess
+
+import pytest
+
+from tests.native import runner
+from tests.operators import all_cases
+
+HOST = runner.host_instruction_sets()
+
+
+def start(program, **variables):
+    """Makes no calls, and gives the runner's exit status, reply and complaint."""
+    environment = {name: value for name, value in os.environ.items() if name != "ONNX_OPS_ISA"}
+    return subprocess.run(
+        [program], input=bytes(8), env=environment | variables, capture_output=True, check=False
+    )
+
+
+def test_every_case_on_every_instruction_set_of_the_host(runner_program):
+    assert runner.failures([runner_program, "3"], HOST, all_cases()) == []
+
+
+def test_outputs_large_enough_to_bypass_the_cache(runner_program):
+    assert runner.streaming_failures([runner_program, "3"], HOST) == []
+
+
+def test_the_fastest_is_the_default(runner_program):
+    assert start(runner_program).stdout[8:].decode() == HOST[-1]
+
+
+@pytest.mark.parametrize("name", sorted({"avx2", "avx512", "neon", "sse9"} - set(HOST)))
+def test_one_that_the_cpu_lacks_is_an_error(runner_program, name):
+    done = start(runner_program, ONNX_OPS_ISA=name)
+    assert done.returncode == 1
+    assert "ONNX_OPS_ISA" in done.stderr.decode()
+    assert name in done.stderr.decode()
