@@ -1,0 +1,32 @@
+#include <algorithm>
+
+#include "ascend/launch.h"
+#include "core/backend.h"
+#include "generated/operators.h"
+
+namespace onnx_ops::ascend {
+namespace {
+
+void Run(const DynamicQuant& op, Context& context) {
+  const int64_t rows = op.out.scale.Count();
+  if (op.in.group_index) {  // CANN does not check the ends
+    std::vector<int32_t> ends(op.in.group_index.Count());
+    CopyToHost(op.in.group_index, ends.data(), context);
+    if (ends.front() < 0 || !std::ranges::is_sorted(ends) || ends.back() != rows) {
+      Refuse("input group_index",
+             "ends that rise from 0 or more to the row count, " + std::to_string(rows),
+             FormatList(std::vector<int64_t>(ends.begin(), ends.end())));
+    }
+  }
+  if (rows == 0) return;
+  Launch launch(context);
+  const AclTensor* const no_offset = nullptr;  // selects symmetric quantisation
+  launch.Run("aclnnDynamicQuantV2", launch.Input(op.in.x), launch.Input(op.in.smooth_scales),
+             launch.Input(op.in.group_index), int64_t{op.dst_type}, launch.Output(op.out.y),
+             launch.Output(op.out.scale), no_offset);
+}
+
+[[maybe_unused]] const bool registered = Register<DynamicQuant, Run>(Device::kAscend);
+
+}  // namespace
+}  // namespace onnx_ops::ascend

@@ -1,0 +1,22 @@
+#include "ascend/launch.h"
+#include "core/backend.h"
+#include "generated/operators.h"
+
+namespace onnx_ops::ascend {
+namespace {
+
+void Run(const SwigluGroupGrad& op, Context& context) {
+  if (op.in.x.Count() == 0) return;
+  Launch launch(context);
+  // With a weight, CANN needs its gradient, wanted or not.
+  const AclTensor* const grad_weight = op.in.weight ? launch.Output(op.out.grad_weight) : nullptr;
+  launch.Run("aclnnSwigluGroupGrad", launch.Input(op.in.grad_y), launch.Input(op.in.x),
+             launch.Input(op.in.weight), launch.Input(op.in.y_origin),
+             launch.Input(op.in.group_index), float{op.clamp_limit}, launch.Output(op.out.grad_x),
+             grad_weight);
+}
+
+[[maybe_unused]] const bool registered = Register<SwigluGroupGrad, Run>(Device::kAscend);
+
+}  // namespace
+}  // namespace onnx_ops::ascend
