@@ -1,0 +1,89 @@
+"""Quantise a language model to int8, with CANN's fused operators."""
+
+import argparse
+import contextlib
+import dataclasses
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.filesize import decimal
+from rich.progress import Progress, TaskID
+
+import onnx_ops
+from onnx_ops.cli._output import add_json_option, message, print_json, print_table, printable
+
+if TYPE_CHECKING:
+    from onnx_ops.fusion import Report
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", help="an ONNX file")
+    parser.add_argument("-o", "--output", required=True, help="the ONNX file to write")
+    parser.add_argument(
+        "--calibration",
+        metavar="NPZ",
+        action="append",
+        help="the model's inputs by name, for smoothing and to measure the error; may be repeated",
+    )
+    parser.add_argument(
+        "--exclude",
+        metavar="NAME",
+        action="append",
+        default=[],
+        help="leave layers alone, such as lm_head or 'layers.0.*down_proj'; may be repeated",
+    )
+    add_json_option(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    with _progress() as show:
+        result = onnx_ops.fuse(args.model, args.calibration, exclude=args.exclude, progress=show)
+        show("Writing", 0, 1)
+        result.save(args.output)
+        show("Writing", 1, 1)
+    if args.json:
+        print_json({"output": args.output, **dataclasses.asdict(result.report)})
+    else:
+        _print_report(result.report, args.output)
+    if result.report.fused and not args.calibration:
+        message("Without --calibration nothing is smoothed, and the error is not measured.")
+    return 0
+
+
+def _print_report(report: "Report", output: str) -> None:
+    if report.fused:
+        layers = sum(len(site.layers) for site in report.fused)
+        before, after = decimal(report.weight_bytes_before), decimal(report.weight_bytes_after)
+        print(printable(f"{output}: int8 layers: {layers}, weights: {before} -> {after}\n"))
+        print_table(["Fused", "Sites"], Counter(site.operator for site in report.fused).items())
+    else:
+        print(printable(f"Nothing to fuse: {output} is the same model."))
+    if report.skipped:
+        print()
+        print_table(["Skipped", "Name", "Reason"], map(dataclasses.astuple, report.skipped))
+    if errors := sorted(report.output_errors.items(), key=lambda item: -item[1]):
+        # A decoder has an output for every layer's cache. --json has them all.
+        shown = dict([next(iter(report.output_errors.items())), *errors[:3]])
+        print()
+        print_table(["Output", "Relative error"], ((k, f"{v:.2%}") for k, v in shown.items()))
+        if len(errors) > len(shown):
+            print(f"Other outputs, all with smaller errors: {len(errors) - len(shown)}")
+
+
+@contextlib.contextmanager
+def _progress() -> Iterator[Callable[[str, int, int], None]]:
+    """Bars on a terminal; in a log, a line for each stage."""
+    console = Console(stderr=True)
+    tasks: dict[str, TaskID] = {}
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bars:
+
+        def show(stage: str, done: int, total: int) -> None:
+            if stage not in tasks:
+                tasks[stage] = bars.add_task(stage)
+                if bars.disable:
+                    message(f"{stage}...")
+            bars.update(tasks[stage], completed=done, total=total)
+
+        yield show
