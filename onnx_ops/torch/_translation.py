@@ -1,0 +1,64 @@
+"""Each PyTorch operator as one `ai.cann` node."""
+
+from collections.abc import Callable
+from typing import Any
+
+import onnx_ir as ir
+import torch
+
+from onnx_ops._script_opset import DomainOpset
+from onnx_ops.schema import element_types
+from onnx_ops.schema.call import TensorType
+from onnx_ops.schema.declaration import Declaration
+from onnx_ops.schema.node_calls import tensor_type
+from onnx_ops.torch import _int4_values
+from onnx_ops.torch._calls import describe
+from onnx_ops.torch._functions import FUNCTIONS
+from onnx_ops.torch._operators import OPERATORS
+from onnx_ops.torch._tensors import NAMESPACE, is_packed
+
+
+def translations() -> dict[Callable[..., Any], Callable[..., Any]]:
+    opset = DomainOpset()
+    table = {
+        operator.overload: _translation(operator.declaration, opset)
+        for operator in OPERATORS.values()
+        if not operator.in_place
+    }
+    return table | {getattr(torch.ops, NAMESPACE).unpack_int4.default: _int4_values.to_int8}
+
+
+def _translation(declaration: Declaration, opset: DomainOpset) -> Callable[..., Any]:
+    signature = FUNCTIONS[declaration.snake_name].__signature__  # type: ignore[attr-defined]
+
+    def translate(*args: Any, **kwargs: Any) -> Any:
+        bound = signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        values = [bound.arguments[port.name] for port in declaration.inputs]
+        attributes = [bound.arguments[attribute.name] for attribute in declaration.attributes]
+        held = [None if v is None else tensor_type(v.type, v.shape) for v in values]
+        described = describe(declaration, held, attributes)
+        inputs = [
+            _int4_values.from_bytes(value) if value is not None and is_packed(port) else value
+            for port, value in zip(declaration.inputs, values, strict=True)
+        ]
+        first = opset._call(declaration.name, inputs, described.attributes)
+        node = (first if isinstance(first, ir.Value) else first[0]).producer()
+        assert node is not None
+        results = list(map(_result, node.outputs, described.outputs))
+        node.resize_outputs(max(i + 1 for i, tensor in enumerate(described.outputs) if tensor))
+        return results if len(results) > 1 else results[0]
+
+    return translate
+
+
+def _result(output: ir.Value, tensor: TensorType | None) -> ir.Value:
+    """The value that stands for what PyTorch returned."""
+    if tensor is None:  # the exporter names each result, and a named output would be present
+        output.name = ""
+        return ir.Value()
+    output.dtype = ir.DataType(element_types.onnx_number(tensor.element) or 0)
+    if tensor.element != "int4":
+        return output
+    output.shape = ir.Shape(tensor.shape or ())
+    return _int4_values.to_bytes(output)
