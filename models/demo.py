@@ -90,9 +90,13 @@ def main(path: Path = Path("build/demo.onnx"), rows: int = ROWS, width: int = WI
     gaps = list(map(difference, results, expected))
     for output, result, gap in zip(onnx.load(path).graph.output, results, gaps, strict=True):
         error = f"{gap.largest_error:13.2g} {gap.largest_value:7.3g}"
-        print(f"{output.name:12} {result.dtype!s:9} {error}  {'yes' if gap.within_rounding else 'NO'}")
+        print(
+            f"{output.name:12} {result.dtype!s:9} {error}  {'yes' if gap.within_rounding else 'NO'}"
+        )
     print(f"\nreference in standard ONNX: {reference * 1e3:.2f} ms")
-    print(f"fused {instruction_set()} kernels: {fused * 1e3:.2f} ms, {reference / fused:.1f}× as fast")
+    print(
+        f"fused {instruction_set()} kernels: {fused * 1e3:.2f} ms, {reference / fused:.1f}× as fast"
+    )
     if not all(gap.within_rounding for gap in gaps):
         raise SystemExit("the kernels and the reference disagree")
 

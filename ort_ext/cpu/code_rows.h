@@ -20,24 +20,25 @@ ONNX_OPS_INLINE U8 InElementOrder(I8 codes) {
 }
 
 template <DType kType>
-ONNX_OPS_INLINE void PutCodes(uint8_t* to, U8 codes, Writer writer) {
+ONNX_OPS_INLINE void PutCodes(uint8_t* to, U8 codes) {
   if constexpr (kType == DType::kInt4) {
     const U16 pairs = (U16)codes & 0x0F0F;
     StoreBytes(to, __builtin_convertvector(pairs | pairs >> 4, HalfU8));
   } else {
-    writer.Put(to, codes);
+    StoreBytes(to, codes);
   }
 }
 
 // Encodes `values(at)` for each step. The values are in the order of T.
-template <DType kType, class T, bool kTame, class Values>
-ONNX_OPS_INLINE void EncodeRow(uint8_t* row, int64_t width, Writer writer, const Values& values) {
+template <DType kType, class T, Known kKnown, class Values>
+ONNX_OPS_INLINE void EncodeRow(uint8_t* row, int64_t width, const Values& values) {
   constexpr int64_t kPerByte = 8 / BitsOf(kType);
   int64_t column = 0;
   for (; column + kBytes <= width; column += kBytes, row += kBytes / kPerByte) {
-    const Floats first = values(Whole{column});
-    const Floats second = values(Whole{column + kStep});
-    PutCodes<kType>(row, InElementOrder<T>(Encode<kType, kTame>(first, second)), writer);
+    Prefetch(Whole{0, true}, row);
+    const Floats first = values(Whole{column, kBytes >= kLine || column % kLine == 0});
+    const Floats second = values(Whole{column + kStep, kStep >= kLine});
+    PutCodes<kType>(row, InElementOrder<T>(Encode<kType, kKnown>(first, second)));
   }
   if (column == width) return;
 
@@ -47,9 +48,9 @@ ONNX_OPS_INLINE void EncodeRow(uint8_t* row, int64_t width, Writer writer, const
     Store(rest.data(), Whole{start - column}, values(at));
   }
   const I8 codes =
-      Encode<kType, kTame>(Load(rest.data(), Whole{0}), Load(rest.data(), Whole{kStep}));
+      Encode<kType, kKnown>(Load(rest.data(), Whole{0}), Load(rest.data(), Whole{kStep}));
   std::array<uint8_t, kBytes> padded;
-  PutCodes<kType>(padded.data(), InElementOrder<T>(codes), {});
+  PutCodes<kType>(padded.data(), InElementOrder<T>(codes));
   std::copy_n(padded.data(), (width - column) / kPerByte, row);
 }
 

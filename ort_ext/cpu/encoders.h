@@ -1,7 +1,6 @@
 // Floats to codes, a vector of bytes at a time.
 //
-// An encoder takes two Floats, and gives their codes in the order that Narrow leaves. With kTame,
-// the caller promises values that are not NaN and at most a rounding error past qmax.
+// An encoder takes two Floats, and gives their codes in the order that Narrow leaves.
 #pragma once
 
 #include <array>
@@ -11,35 +10,47 @@
 
 ONNX_OPS_TARGET_BEGIN
 
+// What the caller knows of the values, which lets an encoder skip its guards.
+enum class Known : uint8_t {
+  kNothing,
+  kNoNan,
+  kInRange,  // no NaN, and at most a rounding error past qmax
+};
+
 template <class Convert>
 ONNX_OPS_INLINE I8 NarrowAll(Floats x, Floats y, Convert convert) {
   return Narrow(Narrow(convert(x.a), convert(x.b)), Narrow(convert(y.a), convert(y.b)));
 }
 
-template <DType kType, bool kTame>
+template <DType kType, Known kKnown>
 ONNX_OPS_INLINE I8 EncodeInteger(Floats x, Floats y) {
-  return NarrowAll(x, y, [](F32 value) ONNX_OPS_INLINE_LAMBDA {
-    if constexpr (kTame) return RoundToInt(value);
-    const F32 high = Splat<F32>(kQmax<kType>);
-    return RoundToInt(value == value ? AtLeast(AtMost(value, high), -1 - high) : F32{});
+  return NarrowAll(x, y, [=](F32 value) ONNX_OPS_INLINE_LAMBDA {
+    if constexpr (kKnown == Known::kNothing) value = value == value ? value : F32{};
+    if constexpr (kKnown != Known::kInRange) {
+      value = AtMost(value, Splat<F32>(kQmax<kType>));
+      // Narrow holds int8 at its lowest code.
+      if constexpr (kType == DType::kInt4) value = AtLeast(value, Splat<F32>(-8));
+    }
+    return RoundToInt(value);
   });
 }
 
-template <DType kType, bool kTame>
+template <DType kType, Known kKnown>
 ONNX_OPS_INLINE I8 EncodeFloat8(Floats x, Floats y) {
   using Layout = Float8Layout<kType>;
   constexpr int kDropped = 23 - Layout::kFractionBits;
   constexpr uint32_t kCodeZero = (127 - Layout::kBias) << 23;  // half of the smallest normal
-  const I8 magnitudes = NarrowAll(x, y, [](F32 value) ONNX_OPS_INLINE_LAMBDA {
+  const I8 magnitudes = NarrowAll(x, y, [=](F32 value) ONNX_OPS_INLINE_LAMBDA {
     F32 magnitude = Abs(value);
-    if constexpr (!kTame) magnitude = AtMost(magnitude, Splat<F32>(kQmax<kType>));
+    if constexpr (kKnown != Known::kInRange)
+      magnitude = AtMost(magnitude, Splat<F32>(kQmax<kType>));
     // Subnormals move into the binade below the normals, whose bits count in their steps.
     const F32 moved = MulAdd(magnitude, Splat<F32>(0.5F), (F32)Splat<U32>(kCodeZero));
     const U32 bits = (U32)AtLeast(magnitude, moved);
     constexpr uint32_t kBelowHalf = (1U << (kDropped - 1)) - 1;
     return (I32)((bits + (kBelowHalf - kCodeZero) + (bits >> kDropped & 1)) >> kDropped);
   });  // NaN saturates to 0x7F, which is NaN in both formats
-  const I8 signs = NarrowAll(x, y, [](F32 value) ONNX_OPS_INLINE_LAMBDA { return (I32)value; });
+  const I8 signs = NarrowAll(x, y, [=](F32 value) ONNX_OPS_INLINE_LAMBDA { return (I32)value; });
   return magnitudes | (signs & INT8_MIN);
 }
 
@@ -57,7 +68,7 @@ constexpr int PowerBelowOne(int magnitude) { return hifloat8::PowerOfTwo(-magnit
 constexpr int AboveMarker(int bits) { return bits >> (std::countr_zero(unsigned(bits) | 16U) + 1); }
 
 // Ties go away from zero, so the top four bits of the fraction decide, and all fits in bytes.
-template <bool kTame>
+template <Known kKnown>
 ONNX_OPS_INLINE I8 EncodeHiFloat8(Floats x, Floats y) {
   const I16 first = Narrow((I32)x.a >> 19, (I32)x.b >> 19);
   const I16 second = Narrow((I32)y.a >> 19, (I32)y.b >> 19);
@@ -82,19 +93,19 @@ ONNX_OPS_INLINE I8 EncodeHiFloat8(Floats x, Floats y) {
   const I8 magnitude = exponent < -top ? Max(exponent, zero) - zero : normal;
   // Zero has no sign: that code is NaN.
   const I8 code = magnitude | (Narrow(first, second) & INT8_MIN & (magnitude != 0));
-  if constexpr (kTame) return code;
+  if constexpr (kKnown != Known::kNothing) return code;
   const I8 nan = Narrow((first & 0xFFF) > 0xFF0, (second & 0xFFF) > 0xFF0);
   return nan != 0 ? (I8)Splat<U8>(hifloat8::kNan) : code;
 }
 
-template <DType kType, bool kTame>
+template <DType kType, Known kKnown>
 ONNX_OPS_INLINE I8 Encode(Floats x, Floats y) {
   if constexpr (kType == DType::kInt8 || kType == DType::kInt4) {
-    return EncodeInteger<kType, kTame>(x, y);
+    return EncodeInteger<kType, kKnown>(x, y);
   } else if constexpr (kType == DType::kHifloat8) {
-    return EncodeHiFloat8<kTame>(x, y);
+    return EncodeHiFloat8<kKnown>(x, y);
   } else {
-    return EncodeFloat8<kType, kTame>(x, y);
+    return EncodeFloat8<kType, kKnown>(x, y);
   }
 }
 

@@ -33,17 +33,26 @@ inline constexpr bool kEvenOdd = std::is_same_v<T, BFloat16>;
 // end, so that nothing outside the row is touched.
 struct Whole {
   int64_t column;
+  bool leads_line = false;  // a constant once inlined
 };
 struct Tail {
   int64_t column;
   int64_t count;
 };
 
+// Loops go a cache line of 16-bit values at a time.
+inline constexpr int kLine = 32;
+
 template <class Body>
 ONNX_OPS_INLINE void ForEachStep(int64_t width, const Body& body) {
   int64_t column = 0;
-  for (; column + kStep <= width; column += kStep) body(Whole{column});
-  if (column < width) body(Tail{column, width - column});
+  for (; column + kLine <= width; column += kLine) {
+#pragma GCC unroll 4
+    for (int step = 0; step < kLine; step += kStep) body(Whole{column + step, step == 0});
+  }
+  for (; column < width; column += kStep) {
+    body(Tail{column, std::min<int64_t>(kStep, width - column)});
+  }
 }
 
 ONNX_OPS_INLINE Floats Load(const float* row, Whole at) {
@@ -100,58 +109,62 @@ ONNX_OPS_INLINE float WithoutPayload(float x) {
   return x == x ? x : std::numeric_limits<float>::quiet_NaN();
 }
 
-// Whether stores to a tensor go past the cache. That saves reading each line before it is written,
-// but takes the result away from its consumer, so it is only for what would not stay cached anyway.
-class Writer {
- public:
-  Writer() = default;
-  Writer(const Tensor& tensor, int64_t row_width)
-      : streaming_(tensor && tensor.Bytes() >= kStreamingBytes &&
-                   (reinterpret_cast<uintptr_t>(tensor.data) |
-                    static_cast<uintptr_t>(row_width * BitsOf(tensor.type) / 8)) %
-                           kBytes ==
-                       0) {}
-
-  ONNX_OPS_INLINE void Put(void* to, U8 bytes) const {
-    streaming_ ? StoreStreaming(to, bytes) : StoreBytes(to, bytes);
-  }
-
-  // Each thread calls it after its last Put.
-  ONNX_OPS_INLINE void Finish() const {
-    if (streaming_) FinishStreaming();
-  }
-
- private:
-  static constexpr size_t kStreamingBytes = size_t{16} << 20;
-  bool streaming_ = false;
-};
-
-ONNX_OPS_INLINE void Store(float* row, Whole at, Floats x, Writer writer = {}) {
-  writer.Put(row + at.column, (U8)x.a);
-  writer.Put(row + at.column + kLanes, (U8)x.b);
+ONNX_OPS_INLINE void Store(float* row, Whole at, Floats x) {
+  StoreBytes(row + at.column, x.a);
+  StoreBytes(row + at.column + kLanes, x.b);
 }
-ONNX_OPS_INLINE void Store(Float16* row, Whole at, Floats x, Writer writer = {}) {
-  writer.Put(row + at.column, (U8)ToFloat16(x.a, x.b));
+ONNX_OPS_INLINE void Store(Float16* row, Whole at, Floats x) {
+  StoreFloat16(row + at.column, x.a);
+  StoreFloat16(row + at.column + kLanes, x.b);
 }
-ONNX_OPS_INLINE void Store(BFloat16* row, Whole at, Floats x, Writer writer = {}) {
-  writer.Put(row + at.column, (U8)ToBFloat16(x));
+ONNX_OPS_INLINE void Store(BFloat16* row, Whole at, Floats x) {
+  StoreBytes(row + at.column, ToBFloat16(x));
 }
 
 template <class T>
-ONNX_OPS_INLINE void Store(T* row, Tail at, Floats x, Writer /*writer*/ = {}) {
+ONNX_OPS_INLINE void Store(T* row, Tail at, Floats x) {
   std::array<T, kStep> padded;
   Store(padded.data(), Whole{0}, x);
   std::copy_n(padded.data(), at.count, row + at.column);
 }
 
-// A row's second pass reads only cached data, so it asks for the next row meanwhile.
-template <class T>
-ONNX_OPS_INLINE void Prefetch(const T* row, Whole at) {
-  for (size_t byte = 0; byte < kStep * sizeof(T); byte += 64) {
-    __builtin_prefetch(reinterpret_cast<const char*>(row + at.column) + byte, 0, 2);
+// Asks for what each row will need about one memory latency from now. The hardware's own
+// prefetcher stops at every page boundary, and is late for stores.
+template <class... T>
+ONNX_OPS_INLINE void Prefetch(Whole at, const T*... rows) {
+  constexpr int64_t kAhead = 1024;
+  const auto fetch = [&](const auto* row) ONNX_OPS_INLINE_LAMBDA {
+    // It may lie past the tensor, which a prefetch tolerates and a pointer does not.
+    const uintptr_t address =
+        reinterpret_cast<uintptr_t>(row) + (at.column + kAhead) * sizeof(*row);
+    __builtin_prefetch(reinterpret_cast<const void*>(address));
+    if (kLine * sizeof(*row) > 64) __builtin_prefetch(reinterpret_cast<const void*>(address + 64));
+  };
+  if (at.leads_line) (fetch(rows), ...);
+}
+template <class... T>
+ONNX_OPS_INLINE void Prefetch(Tail /*at*/, const T*... /*rows*/) {}
+
+// A row takes two passes: one to reduce it, and one to write its results. Each row's second pass
+// shares a loop with the next row's first, so that memory is read at an even pace, and the
+// arithmetic of one pass fills the waits of the other.
+//
+// `open(row)` gives the state of a first pass, which is called with each step.
+// `close(row, state, meanwhile)` makes the second pass, and calls `meanwhile` with each step.
+template <class Open, class Close>
+ONNX_OPS_INLINE void InTwoPasses(int64_t first, int64_t last, int64_t width, const Open& open,
+                                 const Close& close) {
+  if (first == last) return;
+  auto next = open(first);
+  ForEachStep(width, [&](auto at) ONNX_OPS_INLINE_LAMBDA { next(at); });
+  for (int64_t row = first; row < last; ++row) {
+    const auto current = next;
+    const bool more = row + 1 < last;
+    next = open(more ? row + 1 : row);
+    close(row, current, [&](auto at) ONNX_OPS_INLINE_LAMBDA {
+      if (more) next(at);
+    });
   }
 }
-template <class T>
-ONNX_OPS_INLINE void Prefetch(const T* /*row*/, Tail /*at*/) {}
 
 ONNX_OPS_TARGET_END

@@ -11,79 +11,76 @@ struct Branch {
   RowQuantizer<T> quantizer;
 };
 
-// The first pass: writes the sum, hands `keep` each step of it times gamma, and returns rstd.
-template <class T, class Keep>
-ONNX_OPS_INLINE float AddRow(const AddRmsNormDynamicQuant& op, int64_t row, int64_t width,
-                             Writer writer, const Keep& keep) {
-  const T* const x1 = op.in.x1.As<T>() + row * width;
-  const T* const x2 = op.in.x2.As<T>() + row * width;
-  const T* const gamma = op.in.gamma.As<T>();
-  T* const x = op.out.x.As<T>() + row * width;
-  Floats squares = All(0);
-  ForEachStep(width, [&](auto at) ONNX_OPS_INLINE_LAMBDA {
+// A row's first pass: it writes the sum, and keeps it times gamma and any smoothing.
+template <class T>
+struct Addition {
+  const T* x1;
+  const T* x2;
+  T* x;
+  const T* gamma;
+  const T* smooth;
+  ScratchRow values;
+  Floats squares{};
+  Peak peak{};
+
+  template <class At>
+  ONNX_OPS_INLINE void operator()(At at) {
+    Prefetch(at, x1, x2, x);
     const Floats sum = Load(x1, at) + Load(x2, at);
-    Store(x, at, sum, writer);
+    Floats weighted = sum * Load(gamma, at);
+    if (smooth != nullptr) weighted = weighted * Load(smooth, at);
     squares = MulAdd(sum, sum, squares);
-    keep(at, sum * Load(gamma, at));
-  });
-  return 1 / std::sqrt(Sum(squares) / static_cast<float>(width) + op.epsilon);
-}
+    peak.Add(weighted);
+    values.Set(at, weighted);
+    Store(x, at, sum);
+  }
+};
 
-template <class T>
-typename RowQuantizer<T>::Ahead After(const AddRmsNormDynamicQuant& op, int64_t row, int64_t last,
-                                      int64_t width) {
-  const int64_t start = std::min(row + 1, last - 1) * width;
-  return {op.in.x1.As<T>() + start, op.in.x2.As<T>() + start};
-}
-
-// One branch and no beta: rstd only scales the row, so the first pass can find the peak too.
-template <class T>
-void PlainRows(const AddRmsNormDynamicQuant& op, const Branch<T>& branch, int64_t width,
-               int64_t first, int64_t last) {
-  const Scratch scratch(1, width);
-  const ScratchRow values = scratch[0];
-  const Writer writer(op.out.x, width);
-  const T* const smooth = branch.smooth;
-  for (int64_t row = first; row < last; ++row) {
-    Peak peak;
-    const float rstd =
-        AddRow<T>(op, row, width, writer, [&](auto at, Floats z) ONNX_OPS_INLINE_LAMBDA {
+// With one branch and no beta (kPlain), rstd only scales the row, and the first pass finds all that
+// the second needs. Otherwise each branch takes a pass of its own in between.
+template <class T, bool kPlain>
+void Rows(const AddRmsNormDynamicQuant& op, std::span<const Branch<T>> branches, int64_t width,
+          int64_t first, int64_t last) {
+  const Scratch scratch(kPlain ? 1 : 2, width);
+  const ScratchRow weighted = scratch[0];
+  const T* const gamma = op.in.gamma.As<T>();
+  const T* const beta = op.in.beta.As<T>();
+  const T* const only_smooth = kPlain ? branches[0].smooth : nullptr;
+  const auto open = [&](int64_t row) ONNX_OPS_INLINE_LAMBDA {
+    const int64_t start = row * width;
+    return Addition<T>{op.in.x1.As<T>() + start,
+                       op.in.x2.As<T>() + start,
+                       op.out.x.As<T>() + start,
+                       gamma,
+                       only_smooth,
+                       weighted};
+  };
+  const auto close = [&](int64_t row, const Addition<T>& in,
+                         auto meanwhile) ONNX_OPS_INLINE_LAMBDA {
+    const float rstd = 1 / std::sqrt(Sum(in.squares) / static_cast<float>(width) + op.epsilon);
+    if constexpr (kPlain) {
+      branches[0].quantizer.Quantize(row, weighted, in.peak.Value(), rstd, meanwhile);
+    } else {
+      if (branches.empty()) ForEachStep(width, meanwhile);
+      for (const Branch<T>& branch : branches) {
+        const bool is_last = &branch == &branches.back();
+        const ScratchRow values = is_last ? weighted : scratch[1];
+        const T* const smooth = branch.smooth;
+        Peak peak;
+        ForEachStep(width, [&](auto at) ONNX_OPS_INLINE_LAMBDA {
+          Floats z = MulAdd(weighted.Get(at), All(rstd), beta != nullptr ? Load(beta, at) : All(0));
           if (smooth != nullptr) z = z * Load(smooth, at);
           peak.Add(z);
           values.Set(at, z);
         });
-    branch.quantizer.Quantize(row, values, peak.Value(), rstd, After<T>(op, row, last, width));
-  }
-  writer.Finish();
-  branch.quantizer.Finish();
-}
-
-template <class T>
-void GeneralRows(const AddRmsNormDynamicQuant& op, std::span<const Branch<T>> branches,
-                 int64_t width, int64_t first, int64_t last) {
-  const Scratch scratch(2, width);
-  const ScratchRow weighted = scratch[0];
-  const Writer writer(op.out.x, width);
-  const T* const beta = op.in.beta.As<T>();
-  for (int64_t row = first; row < last; ++row) {
-    const float rstd =
-        AddRow<T>(op, row, width, writer,
-                  [&](auto at, Floats z) ONNX_OPS_INLINE_LAMBDA { weighted.Set(at, z); });
-    for (const Branch<T>& branch : branches) {
-      const ScratchRow values = &branch == &branches.back() ? weighted : scratch[1];
-      const T* const smooth = branch.smooth;
-      Peak peak;
-      ForEachStep(width, [&](auto at) ONNX_OPS_INLINE_LAMBDA {
-        Floats z = MulAdd(weighted.Get(at), All(rstd), beta != nullptr ? Load(beta, at) : All(0));
-        if (smooth != nullptr) z = z * Load(smooth, at);
-        peak.Add(z);
-        values.Set(at, z);
-      });
-      branch.quantizer.Quantize(row, values, peak.Value(), 1, After<T>(op, row, last, width));
+        branch.quantizer.Quantize(row, values, peak.Value(), 1,
+                                  [&](auto at) ONNX_OPS_INLINE_LAMBDA {
+                                    if (is_last) meanwhile(at);
+                                  });
+      }
     }
-  }
-  writer.Finish();
-  for (const Branch<T>& branch : branches) branch.quantizer.Finish();
+  };
+  InTwoPasses(first, last, width, open, close);
 }
 
 }  // namespace
@@ -98,13 +95,9 @@ void Run(const AddRmsNormDynamicQuant& op, Context& context) {
     std::span<const Branch<T>> wanted(both);
     if (!both[0].quantizer.Wanted()) wanted = wanted.subspan(1);
     if (!both[1].quantizer.Wanted()) wanted = wanted.first(wanted.size() - 1);
-    ParallelRows(context, op.in.x1.Count() / width, width, [&](int64_t first, int64_t last) {
-      if (wanted.size() == 1 && !op.in.beta) {
-        PlainRows(op, wanted[0], width, first, last);
-      } else {
-        GeneralRows(op, wanted, width, first, last);
-      }
-    });
+    const auto rows = wanted.size() == 1 && !op.in.beta ? Rows<T, true> : Rows<T, false>;
+    ParallelRows(context, op.in.x1.Count() / width, width,
+                 [&](int64_t first, int64_t last) { rows(op, wanted, width, first, last); });
   });
 }
 

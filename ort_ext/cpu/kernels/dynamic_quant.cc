@@ -17,28 +17,40 @@ void CheckEnds(std::span<const int32_t> ends, int64_t rows) {
   }
 }
 
+// A row's first pass.
+template <class T>
+struct Smoothing {
+  const T* x;
+  const T* smooth;
+  ScratchRow values;
+  Peak peak{};
+
+  template <class At>
+  ONNX_OPS_INLINE void operator()(At at) {
+    Prefetch(at, x);
+    const Floats z = smooth != nullptr ? Load(x, at) * Load(smooth, at) : Load(x, at);
+    peak.Add(z);
+    values.Set(at, z);
+  }
+};
+
 template <class T>
 void Rows(const DynamicQuant& op, std::span<const int32_t> ends, int64_t width, int64_t first,
           int64_t last) {
   const RowQuantizer<T> quantizer(op.out.y, op.out.scale, width);
   const Scratch scratch(1, width);
   const ScratchRow values = scratch[0];
+  const T* const smooth = op.in.smooth_scales.As<T>();
   size_t expert = 0;
-  for (int64_t row = first; row < last; ++row) {
+  const auto open = [&](int64_t row) ONNX_OPS_INLINE_LAMBDA {
     while (expert < ends.size() && ends[expert] <= row) ++expert;
-    const T* const x = op.in.x.As<T>() + row * width;
-    const T* const smooth =
-        op.in.smooth_scales ? op.in.smooth_scales.As<T>() + expert * width : nullptr;
-    Peak peak;
-    ForEachStep(width, [&](auto at) ONNX_OPS_INLINE_LAMBDA {
-      const Floats z = smooth != nullptr ? Load(x, at) * Load(smooth, at) : Load(x, at);
-      peak.Add(z);
-      values.Set(at, z);
-    });
-    const T* const next = row + 1 < last ? x + width : x;
-    quantizer.Quantize(row, values, peak.Value(), 1, {next, next});
-  }
-  quantizer.Finish();
+    return Smoothing<T>{op.in.x.As<T>() + row * width, smooth + expert * width, values};
+  };
+  const auto close = [&](int64_t row, const Smoothing<T>& in, auto meanwhile)
+                         ONNX_OPS_INLINE_LAMBDA {
+                           quantizer.Quantize(row, values, in.peak.Value(), 1, meanwhile);
+                         };
+  InTwoPasses(first, last, width, open, close);
 }
 
 }  // namespace

@@ -34,9 +34,9 @@ void WriteSlot(const DynamicQuantUpdateScatterV2& op, const T* row, int64_t widt
     peak.Add(x);
   });
   const float smallest =
-      Fold(AtMost(low.a, low.b), [](F32 p, F32 q) ONNX_OPS_INLINE_LAMBDA { return AtMost(p, q); });
+      Fold(AtMost(low.a, low.b), [=](F32 p, F32 q) ONNX_OPS_INLINE_LAMBDA { return AtMost(p, q); });
   const float largest = Fold(AtLeast(high.a, high.b),
-                             [](F32 p, F32 q) ONNX_OPS_INLINE_LAMBDA { return AtLeast(p, q); });
+                             [=](F32 p, F32 q) ONNX_OPS_INLINE_LAMBDA { return AtLeast(p, q); });
 
   const float range = std::isnan(peak.Value()) ? NAN : largest - smallest;
   const float scale = std::max(range / 15, kSmallestScale);  // in this order, NaN stays
@@ -45,7 +45,7 @@ void WriteSlot(const DynamicQuantUpdateScatterV2& op, const T* row, int64_t widt
   op.out.var_offset.As<float>()[slot] = offset;
   uint8_t* const codes = op.out.var.As<uint8_t>() + slot * (width / 2);
   const Floats inverse = All(1 / scale);
-  EncodeRow<DType::kInt4, T, false>(codes, width, {}, [&](auto at) ONNX_OPS_INLINE_LAMBDA {
+  EncodeRow<DType::kInt4, T, Known::kNothing>(codes, width, [&](auto at) ONNX_OPS_INLINE_LAMBDA {
     return Load(row, at) * inverse - All(offset);
   });
 }

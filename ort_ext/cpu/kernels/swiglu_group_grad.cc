@@ -1,4 +1,4 @@
-#include "cpu/rows.h"
+#include "cpu/scratch.h"
 #include "cpu/tasks.h"
 #include "cpu/vector/exp.h"
 #include "generated/operators.h"
@@ -19,49 +19,66 @@ int64_t LiveRows(const Tensor& group_index, int64_t rows) {
   return static_cast<int64_t>(std::clamp<__int128>(total, 0, rows));
 }
 
-template <class T, bool kClamped>
-ONNX_OPS_INLINE void LiveRow(const SwigluGroupGrad& op, int64_t row, int64_t width, Writer writer) {
-  const T* const grad_y = op.in.grad_y.As<T>() + row * width;
-  const T* const x = op.in.x.As<T>() + row * 2 * width;
-  T* const grad_x = op.out.grad_x.As<T>() + row * 2 * width;
-  const Floats weight = All(op.in.weight ? WithoutPayload(op.in.weight.As<float>()[row]) : 1);
-  const Floats limit = All(op.clamp_limit);
-  const Floats minus_limit = All(-op.clamp_limit);
+// The sigmoid has a loop of its own, over a stretch that stays in the first-level cache. In one
+// loop with the rest, its constants and long chains of dependent steps cost a fifth more time.
+constexpr int64_t kStretch = 256;
 
-  ForEachStep(width, [&](auto at) ONNX_OPS_INLINE_LAMBDA {
-    const Floats gate = Load(x, at);
-    const Floats up = Load(x + width, at);
-    const Floats g = AtLeast(kClamped ? AtMost(gate, limit) : gate, All(kClosedGate));
-    const Floats u = kClamped ? AtLeast(AtMost(up, limit), minus_limit) : up;
-    const Floats bounded = AtMost(g, All(kOpenGate));
-    const Floats s = Sigmoid(bounded);
+template <class T, bool kClamped>
+void Stretch(const T* grad_y, const T* gate, const T* up, T* grad_gate, T* grad_up, int64_t count,
+             float row_weight, float clamp_limit) {
+  const Floats weight = All(row_weight);
+  const Floats limit = All(clamp_limit);
+  const auto clamped = [&](Floats x)
+                           ONNX_OPS_INLINE_LAMBDA { return kClamped ? AtMost(x, limit) : x; };
+  alignas(kBytes) std::array<float, 2 * kStretch> memory;
+  const ScratchRow gates(memory.data());
+  const ScratchRow sigmoids(memory.data() + kStretch);
+  ForEachStep(count, [&](auto at) ONNX_OPS_INLINE_LAMBDA {
+    Prefetch(at, gate, grad_gate);
+    const Floats g = AtLeast(clamped(Load(gate, at)), All(kClosedGate));
+    gates.Set(at, g);
+    sigmoids.Set(at, Sigmoid(AtMost(g, All(kOpenGate))));
+  });
+  ForEachStep(count, [&](auto at) ONNX_OPS_INLINE_LAMBDA {
+    Prefetch(at, grad_y, up, grad_up);
+    const Floats g = gates.Get(at);
+    const Floats s = sigmoids.Get(at);
+    const Floats raw_up = Load(up, at);
+    const Floats u = kClamped ? AtLeast(clamped(raw_up), All(-clamp_limit)) : raw_up;
     const Floats common = Load(grad_y, at) * weight * s;
-    const Floats grad_gate = common * MulAdd(bounded, All(1) - s, All(1)) * u;
-    const Floats grad_up = common * g;
-    Store(grad_x, at, kClamped ? KeepBelow(grad_gate, gate, limit) : grad_gate, writer);
-    Store(grad_x + width, at, kClamped ? KeepBelow(grad_up, Abs(up), limit) : grad_up, writer);
+    const Floats to_gate = common * u * MulAdd(AtMost(g, All(kOpenGate)), All(1) - s, All(1));
+    const Floats to_up = common * g;
+    Store(grad_gate, at, kClamped ? KeepBelow(to_gate, g, limit) : to_gate);
+    Store(grad_up, at, kClamped ? KeepBelow(to_up, Abs(raw_up), limit) : to_up);
   });
 }
 
 template <class T>
 void Rows(const SwigluGroupGrad& op, int64_t live, int64_t width, int64_t first, int64_t last) {
-  const Writer writer(op.out.grad_x, width);
+  const auto stretch = op.clamp_limit > 0 ? Stretch<T, true> : Stretch<T, false>;
   for (int64_t row = first; row < last; ++row) {
-    if (row >= live) {
-      std::fill_n(op.out.grad_x.As<T>() + row * 2 * width, 2 * width, T{});
-    } else if (op.clamp_limit > 0) {
-      LiveRow<T, true>(op, row, width, writer);
-    } else {
-      LiveRow<T, false>(op, row, width, writer);
-    }
-    if (!op.out.grad_weight) continue;
     const T* const grad_y = op.in.grad_y.As<T>() + row * width;
-    const T* const y = op.in.y_origin.As<T>() + row * width;
-    Floats dot = All(0);
-    ForEachStep(width, [&](auto at) { dot = MulAdd(Load(grad_y, at), Load(y, at), dot); });
-    op.out.grad_weight.As<float>()[row] = Sum(dot);
+    const T* const gate = op.in.x.As<T>() + row * 2 * width;
+    T* const grad_gate = op.out.grad_x.As<T>() + row * 2 * width;
+    if (row < live) {
+      const float weight = op.in.weight ? WithoutPayload(op.in.weight.As<float>()[row]) : 1;
+      for (int64_t at = 0; at < width; at += kStretch) {
+        stretch(grad_y + at, gate + at, gate + width + at, grad_gate + at, grad_gate + width + at,
+                std::min(kStretch, width - at), weight, op.clamp_limit);
+      }
+    } else {
+      std::fill_n(grad_gate, 2 * width, T{});
+    }
+    if (op.out.grad_weight) {
+      const T* const y = op.in.y_origin.As<T>() + row * width;
+      Floats dot = All(0);
+      ForEachStep(width, [&](auto at) ONNX_OPS_INLINE_LAMBDA {
+        Prefetch(at, y);
+        dot = MulAdd(Load(grad_y, at), Load(y, at), dot);
+      });
+      op.out.grad_weight.As<float>()[row] = Sum(dot);
+    }
   }
-  writer.Finish();
 }
 
 }  // namespace

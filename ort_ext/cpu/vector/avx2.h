@@ -13,9 +13,8 @@ ONNX_OPS_INLINE F32 AtLeast(F32 value, F32 limit) { return _mm256_max_ps(limit, 
 ONNX_OPS_INLINE I32 RoundToInt(F32 value) { return (I32)_mm256_cvtps_epi32(value); }
 
 ONNX_OPS_INLINE F32 FromFloat16(HalfU16 halves) { return _mm256_cvtph_ps((__m128i)halves); }
-ONNX_OPS_INLINE U16 ToFloat16(F32 first, F32 second) {
-  return (U16)_mm256_set_m128i(_mm256_cvtps_ph(second, _MM_FROUND_TO_NEAREST_INT),
-                               _mm256_cvtps_ph(first, _MM_FROUND_TO_NEAREST_INT));
+ONNX_OPS_INLINE void StoreFloat16(void* to, F32 value) {
+  StoreBytes(to, _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
 }
 
 ONNX_OPS_INLINE U16 UpperHalves(U32 even, U32 odd) {
@@ -32,10 +31,5 @@ ONNX_OPS_INLINE I8 Lookup(const int8_t* table, I8 index) {
   const __m256i entries = _mm256_broadcastsi128_si256(LoadBytes<__m128i>(table));
   return (I8)_mm256_shuffle_epi8(entries, (__m256i)index);
 }
-
-ONNX_OPS_INLINE void StoreStreaming(void* to, U8 bytes) {
-  _mm256_stream_si256(static_cast<__m256i*>(to), (__m256i)bytes);
-}
-ONNX_OPS_INLINE void FinishStreaming() { _mm_sfence(); }
 
 ONNX_OPS_TARGET_END

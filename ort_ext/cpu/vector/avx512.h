@@ -15,9 +15,8 @@ ONNX_OPS_INLINE F32 AtLeast(F32 value, F32 limit) { return _mm512_max_ps(limit, 
 ONNX_OPS_INLINE I32 RoundToInt(F32 value) { return (I32)_mm512_cvtps_epi32(value); }
 
 ONNX_OPS_INLINE F32 FromFloat16(HalfU16 halves) { return _mm512_cvtph_ps((__m256i)halves); }
-ONNX_OPS_INLINE U16 ToFloat16(F32 first, F32 second) {
-  const __m512i low = _mm512_castsi256_si512(_mm512_cvtps_ph(first, _MM_FROUND_TO_NEAREST_INT));
-  return (U16)_mm512_inserti64x4(low, _mm512_cvtps_ph(second, _MM_FROUND_TO_NEAREST_INT), 1);
+ONNX_OPS_INLINE void StoreFloat16(void* to, F32 value) {
+  StoreBytes(to, _mm512_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
 }
 
 ONNX_OPS_INLINE U16 UpperHalves(U32 even, U32 odd) {
@@ -34,10 +33,5 @@ ONNX_OPS_INLINE I8 Lookup(const int8_t* table, I8 index) {
   const __m512i entries = _mm512_broadcast_i32x4(LoadBytes<__m128i>(table));
   return (I8)_mm512_shuffle_epi8(entries, (__m512i)index);
 }
-
-ONNX_OPS_INLINE void StoreStreaming(void* to, U8 bytes) {
-  _mm512_stream_si512(static_cast<__m512i*>(to), (__m512i)bytes);
-}
-ONNX_OPS_INLINE void FinishStreaming() { _mm_sfence(); }
 
 ONNX_OPS_TARGET_END

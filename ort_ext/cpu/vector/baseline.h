@@ -13,10 +13,10 @@ ONNX_OPS_INLINE F32 MulAdd(F32 a, F32 b, F32 c) { return a * b + c; }
 ONNX_OPS_INLINE F32 AtMost(F32 value, F32 limit) { return limit < value ? limit : value; }
 ONNX_OPS_INLINE F32 AtLeast(F32 value, F32 limit) { return limit > value ? limit : value; }
 
-// To the nearest integer, ties to even. For magnitudes below 2^22.
+// To the nearest integer, ties to even. For values below 2^22; any below -2^22 give -2^22 or less.
 ONNX_OPS_INLINE I32 RoundToInt(F32 value) {
   const F32 shifter = Splat<F32>(0x1.8p23F);
-  return (I32)((U32)(value + shifter) - (U32)shifter);
+  return (I32)((U32)(AtLeast(value, Splat<F32>(-0x1p22F)) + shifter) - (U32)shifter);
 }
 
 ONNX_OPS_INLINE F32 FromFloat16(HalfU16 halves) {
@@ -28,19 +28,14 @@ ONNX_OPS_INLINE F32 FromFloat16(HalfU16 halves) {
   return (F32)(((I32)shifted >= (31 << 23) ? shifted | 0x7F800000 : finite) | (bits >> 15) << 31);
 }
 
-ONNX_OPS_INLINE U32 Float16Bits(F32 value) {
+ONNX_OPS_INLINE void StoreFloat16(void* to, F32 value) {
   const U32 magnitude = (U32)value & 0x7FFFFFFF;
   const U32 normal = (magnitude - ((127 - 15) << 23) + 0xFFF + (magnitude >> 13 & 1)) >> 13;
   const U32 subnormal = (U32)((F32)magnitude + 0.5F) & 0xFFFF;
   const U32 finite = (F32)magnitude < 0x1p-14F ? subnormal : normal;
   const U32 beyond = (I32)magnitude > 0x7F800000 ? Splat<U32>(0x7E00) : Splat<U32>(0x7C00);
-  return ((F32)magnitude < 0x1p16F ? finite : beyond) | ((U32)value >> 31) << 15;
-}
-
-constexpr int EvenLanes(int lane) { return 2 * lane; }
-
-ONNX_OPS_INLINE U16 ToFloat16(F32 first, F32 second) {
-  return Shuffle<EvenLanes>((U16)Float16Bits(first), (U16)Float16Bits(second));
+  const U32 bits = ((F32)magnitude < 0x1p16F ? finite : beyond) | ((U32)value >> 31) << 15;
+  StoreBytes(to, __builtin_convertvector(bits, HalfU16));
 }
 
 // The upper or lower 16 bits of each lane: those of `even` in the even lanes, `odd` in the odd.
@@ -55,6 +50,8 @@ ONNX_OPS_INLINE V Saturate(V value, LaneOf<V> high) {
   return value < ~Splat<V>(high) ? ~Splat<V>(high) : value;
 }
 
+constexpr int EvenLanes(int lane) { return 2 * lane; }
+
 // Halves the lanes' width, saturating. Each 16 bytes of the result hold those of `a`, then of `b`.
 ONNX_OPS_INLINE I16 Narrow(I32 a, I32 b) {
   return Shuffle<EvenLanes>((I16)Saturate(a, INT16_MAX), (I16)Saturate(b, INT16_MAX));
@@ -68,9 +65,5 @@ ONNX_OPS_INLINE I8 Lookup(const int8_t* table, I8 index) {
   for (int lane = 0; lane < kBytes; ++lane) index[lane] = table[static_cast<uint8_t>(index[lane])];
   return index;
 }
-
-// A store past the cache, to an address aligned to kBytes. FinishStreaming publishes such stores.
-ONNX_OPS_INLINE void StoreStreaming(void* to, U8 bytes) { StoreBytes(to, bytes); }
-ONNX_OPS_INLINE void FinishStreaming() {}
 
 ONNX_OPS_TARGET_END

@@ -63,7 +63,7 @@ ONNX_OPS_INLINE LaneOf<V> Fold(V lanes, Combine combine) {
 }
 
 ONNX_OPS_INLINE float Sum(Floats x) {
-  return Fold(x.a + x.b, [](F32 p, F32 q) ONNX_OPS_INLINE_LAMBDA { return p + q; });
+  return Fold(x.a + x.b, [=](F32 p, F32 q) ONNX_OPS_INLINE_LAMBDA { return p + q; });
 }
 
 // The largest magnitude seen, or NaN if there was one: compared as integers, NaN is the largest.
@@ -72,7 +72,7 @@ class Peak {
   ONNX_OPS_INLINE void Add(Floats x) { bits_ = Max(bits_, Max((I32)Abs(x.a), (I32)Abs(x.b))); }
 
   ONNX_OPS_INLINE float Value() const {
-    const auto larger = [](I32 p, I32 q) ONNX_OPS_INLINE_LAMBDA { return Max(p, q); };
+    const auto larger = [=](I32 p, I32 q) ONNX_OPS_INLINE_LAMBDA { return Max(p, q); };
     return std::bit_cast<float>(Fold(bits_, larger));
   }
 

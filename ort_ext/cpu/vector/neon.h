@@ -15,9 +15,7 @@ ONNX_OPS_INLINE I32 RoundToInt(F32 value) { return vcvtnq_s32_f32(value); }
 ONNX_OPS_INLINE F32 FromFloat16(HalfU16 halves) {
   return vcvt_f32_f16(vreinterpret_f16_u16(halves));
 }
-ONNX_OPS_INLINE U16 ToFloat16(F32 first, F32 second) {
-  return vreinterpretq_u16_f16(vcvt_high_f16_f32(vcvt_f16_f32(first), second));
-}
+ONNX_OPS_INLINE void StoreFloat16(void* to, F32 value) { StoreBytes(to, vcvt_f16_f32(value)); }
 
 ONNX_OPS_INLINE U16 UpperHalves(U32 even, U32 odd) { return vtrn2q_u16((U16)even, (U16)odd); }
 ONNX_OPS_INLINE U16 LowerHalves(U32 even, U32 odd) { return vtrn1q_u16((U16)even, (U16)odd); }
@@ -28,9 +26,5 @@ ONNX_OPS_INLINE I8 Narrow(I16 a, I16 b) { return vqmovn_high_s16(vqmovn_s16(a), 
 ONNX_OPS_INLINE I8 Lookup(const int8_t* table, I8 index) {
   return vqtbl1q_s8(vld1q_s8(table), (U8)index);
 }
-
-// Arm cores notice runs of whole-line stores, and stream them unasked.
-ONNX_OPS_INLINE void StoreStreaming(void* to, U8 bytes) { StoreBytes(to, bytes); }
-ONNX_OPS_INLINE void FinishStreaming() {}
 
 ONNX_OPS_TARGET_END

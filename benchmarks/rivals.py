@@ -1,0 +1,112 @@
+"""Everything that is timed on a workload, each checked against the reference first."""
+
+import ctypes
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeAlias
+
+import onnx
+import onnx.parser
+import torch
+
+import onnx_ops
+from benchmarks import formulas
+from benchmarks.workload import Buffer, Workload
+from onnx_ops.runtime.comparison import difference
+from onnx_ops.runtime.tensors import Array, from_memory
+
+Timed: TypeAlias = Callable[[], object]
+
+KERNEL, COPY = "onnx-ops", "copy"
+COMPILED, EAGER, REFERENCE, SKIP_NORM = "torch.compile", "eager", "reference", "ORT norm + quantise"
+PEERS = (COMPILED, EAGER, REFERENCE, SKIP_NORM)
+# Two ways to copy. The faster one counts.
+COPIES = ("memcpy", "Tensor.copy_")
+
+_helpers = ThreadPoolExecutor()
+
+# onnxruntime's fused norm has no bfloat16 kernel, so it is given float32, as it is for accuracy.
+_SKIP_NORM_MODEL = """
+<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>
+skip_norm ({T}[R, H] x1, {T}[R, H] x2, {T}[H] gamma) => (int8[R, H] y, {T}[R, H] x, float[R] scale)
+<int64[1] last = {{-1}}, float qmax = {{127}}> {{
+    a = Cast<to = 1>(x1)
+    b = Cast<to = 1>(x2)
+    g = Cast<to = 1>(gamma)
+    n, "", "", s = com.microsoft.SkipSimplifiedLayerNormalization<epsilon = 1e-6>(a, b, g)
+    x = CastLike(s, x1)
+    magnitude = Abs(n)
+    peak = ReduceMax<keepdims = 0>(magnitude, last)
+    scale = Div(peak, qmax)
+    y = QuantizeLinear<axis = 0, output_dtype = 3>(n, scale)
+}}"""
+
+
+class Rivals:
+    def __init__(self, workload: Workload, peers: Collection[str]) -> None:
+        self._workload = workload
+        self._peers = peers
+        self._reference = onnx_ops.lower(workload.model)
+        self._expected = workload.outputs(in_place=False)
+        workload.bind(self._reference, self._expected.values(), torch.get_num_threads())()
+
+    def on(self, threads: int) -> Iterator[tuple[str, Timed]]:
+        workload, case = self._workload, self._workload.case
+        torch.set_num_threads(threads)
+        yield self._session(KERNEL, workload.model, threads)
+        yield from zip(COPIES, copies(workload.bytes_moved() // 2, threads), strict=True)
+        if REFERENCE in self._peers:
+            yield REFERENCE, workload.bind(self._reference, self._expected.values(), threads)
+        is_norm = (case.operator, case.dst_type) == ("AddRmsNormDynamicQuant", "int8")
+        if SKIP_NORM in self._peers and is_norm:
+            model = onnx.parser.parse_model(_SKIP_NORM_MODEL.format(T=case.element))
+            yield self._session(SKIP_NORM, model, threads)
+        if formula := getattr(formulas, workload.declaration.snake_name, None):
+            if EAGER in self._peers:
+                yield self._pytorch(EAGER, formula)
+            if COMPILED in self._peers:
+                torch.compiler.reset()
+                yield self._pytorch(COMPILED, torch.compile(formula, dynamic=False, fullgraph=True))
+
+    def _session(self, name: str, model: onnx.ModelProto, threads: int) -> tuple[str, Timed]:
+        outputs = self._workload.outputs().values()
+        run = self._workload.bind(model, outputs, threads)
+        run()
+        self._check(name, [buffer.numpy() for buffer in outputs])
+        return name, run
+
+    def _pytorch(
+        self, name: str, formula: Callable[..., Sequence[torch.Tensor]]
+    ) -> tuple[str, Timed]:
+        arguments: list[object] = [buffer.torch() for buffer in self._workload.inputs.values()]
+        arguments += filter(None, [self._workload.case.dst_type])
+        self._check(name, list(map(_as_array, formula(*arguments), self._expected.values())))
+        return name, lambda: formula(*arguments)
+
+    def _check(self, name: str, results: Sequence[Array]) -> None:
+        for (port, expected), result in zip(self._expected.items(), results, strict=True):
+            gap = difference(result, expected.numpy())
+            if not gap.within_rounding:
+                raise SystemExit(f"{self._workload.case}: {name} has a wrong {port}: {gap}")
+
+
+def copies(size: int, threads: int) -> tuple[Timed, Timed]:
+    source = torch.ones(size // 4, dtype=torch.float32)
+    target = torch.zeros_like(source)
+    parts = [
+        (into.data_ptr(), out_of.data_ptr(), into.nbytes)
+        for into, out_of in zip(target.chunk(threads), source.chunk(threads), strict=True)
+    ]
+
+    def memcpy() -> None:
+        started = [_helpers.submit(ctypes.memmove, *part) for part in parts[1:]]
+        ctypes.memmove(*parts[0])
+        for part in started:
+            part.result()
+
+    return memcpy, lambda: target.copy_(source)
+
+
+def _as_array(tensor: torch.Tensor, like: Buffer) -> Array:
+    data = tensor.contiguous().view(-1).view(torch.uint8).numpy()
+    return from_memory(data, like.dtype, like.shape)

@@ -1,0 +1,127 @@
+"""One call of one operator, with its tensors, and a way to run a model on them."""
+
+import functools
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+import onnxruntime
+import torch
+
+import onnx_ops
+from onnx_ops.runtime.samples import one_node_model, sample_call
+from onnx_ops.runtime.tensors import Array, from_memory
+from onnx_ops.schema import element_types
+from onnx_ops.schema.call import TensorType
+from onnx_ops.schema.declaration_files import built_in
+from onnx_ops.schema.inference import infer
+
+_POOL = 2**20 + 7  # random values, repeated to fill large tensors; no row length divides it
+
+
+@dataclass(frozen=True)
+class Case:
+    operator: str
+    element: str
+    dst_type: str | None
+    rows: int
+    width: int
+    slots: int = 2
+
+    def __str__(self) -> str:
+        codes = f" to {self.dst_type}" if self.dst_type else ""
+        return f"{self.operator} {self.element}{codes} {self.rows}×{self.width}"
+
+
+class Buffer:
+    """Aligned memory that onnxruntime, PyTorch and numpy can all see."""
+
+    def __init__(self, tensor: TensorType) -> None:
+        self.dtype = ir.DataType(element_types.onnx_number(tensor.element) or 0)
+        self.shape = tuple(tensor.shape or ())
+        self.memory = torch.empty(
+            math.prod(self.shape) * self.dtype.bitwidth // 8, dtype=torch.uint8
+        )
+
+    def torch(self) -> torch.Tensor:
+        """int4 stays packed, as uint8."""
+        if self.dtype == ir.DataType.INT4:
+            return self.memory.view(*self.shape[:-1], -1)
+        return self.memory.view(getattr(torch, self.dtype.numpy().name)).view(self.shape)
+
+    def numpy(self) -> Array:
+        return from_memory(self.memory.numpy(), self.dtype, self.shape)
+
+
+class Workload:
+    def __init__(self, case: Case) -> None:
+        self.case = case
+        self.declaration = built_in()[case.operator]
+        selected = element_types.BY_NAME.get(case.dst_type or "")
+        attributes = {"dst_type": selected.cann_number} if selected else {}
+        self.call = sample_call(
+            self.declaration, case.element, case.rows, case.width, attributes, slots=case.slots
+        )
+        self.model = one_node_model(self.call)
+        self.inputs = {name: Buffer(tensor) for name, tensor in self.call.inputs.items()}
+        self.updated = {
+            port.name: port.updates for port in self.declaration.outputs if port.updates
+        }
+        for seed, (name, buffer) in enumerate(self.inputs.items()):
+            if name in self.updated.values() or not buffer.dtype.is_floating_point():
+                buffer.memory.numpy().fill(0)
+            else:
+                _fill(buffer, seed)
+
+    def outputs(self, in_place: bool = True) -> dict[str, Buffer]:
+        inferred = infer(self.call).outputs
+        buffers = {name: Buffer(inferred[name]) for name in self.call.outputs}
+        for name, source in self.updated.items() if in_place else ():
+            buffers[name].memory = self.inputs[source].memory
+        return buffers
+
+    def bytes_moved(self) -> int:
+        """Each input read once, and each output written once. Of a cache, one slot counts."""
+        read = (b for name, b in self.inputs.items() if name not in self.updated.values())
+        written = sum(len(buffer.memory) for buffer in self.outputs().values())
+        return sum(len(b.memory) for b in read) + written // (
+            self.case.slots if self.updated else 1
+        )
+
+    def bind(
+        self, model: onnx.ModelProto, outputs: Iterable[Buffer], threads: int
+    ) -> Callable[[], None]:
+        """A plain onnxruntime session with a prepared binding."""
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 3
+        options.register_custom_ops_library(onnx_ops.library_path())
+        session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+        binding = session.io_binding()
+        ports = [(binding.bind_input, v.name, self.inputs[v.name]) for v in model.graph.input]
+        ports += [
+            (binding.bind_output, value.name, buffer)
+            for value, buffer in zip(model.graph.output, outputs, strict=True)
+        ]
+        for bind, name, buffer in ports:
+            bind(name, "cpu", 0, int(buffer.dtype), buffer.shape, buffer.memory.data_ptr())
+        run = functools.partial(session.run_with_iobinding, binding)
+        vars(run)["buffers"] = ports  # the binding holds only addresses
+        return run
+
+    def kernel(self, threads: int) -> Callable[[], None]:
+        return self.bind(self.model, self.outputs().values(), threads)
+
+
+def _fill(buffer: Buffer, seed: int) -> None:
+    target, pool = buffer.numpy().reshape(-1), _random_pool(seed, buffer.dtype)
+    for start in range(0, len(target), _POOL):
+        target[start : start + _POOL] = pool[: len(target) - start]
+
+
+@functools.cache
+def _random_pool(seed: int, dtype: ir.DataType) -> Array:
+    return np.random.default_rng(seed).standard_normal(_POOL, np.float32).astype(dtype.numpy())
