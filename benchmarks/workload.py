@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,12 +12,23 @@ import onnxruntime
 import torch
 
 import onnx_ops
-from onnx_ops.runtime.samples import one_node_model, sample_call
+from onnx_ops.runtime.samples import one_node_model, sample_call, variants
 from onnx_ops.runtime.tensors import Array, from_memory
 from onnx_ops.schema import element_types
 from onnx_ops.schema.call import TensorType
 from onnx_ops.schema.declaration_files import built_in
 from onnx_ops.schema.inference import infer
+
+# The targets are about these operators, on these shapes, in 16-bit types.
+ROW_OPERATORS = (
+    "AddRmsNormDynamicQuant",
+    "RmsNormGradQuant",
+    "AddLayerNormGrad",
+    "SwigluGroupGrad",
+)
+LARGE_SHAPES = ((512, 4096), (4096, 8192))
+SMALL_SHAPES = ((1, 4096), (24, 8192))
+THREADS = (1, 2)
 
 _POOL = 2**20 + 7  # random values, repeated to fill large tensors; no row length divides it
 
@@ -31,9 +42,32 @@ class Case:
     width: int
     slots: int = 2
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows, self.width
+
+    @property
+    def is_row_case(self) -> bool:
+        return self.operator in ROW_OPERATORS and self.element != "float32"
+
+    @property
+    def has_default_codes(self) -> bool:
+        return self.dst_type in (None, "int8")
+
     def __str__(self) -> str:
         codes = f" to {self.dst_type}" if self.dst_type else ""
         return f"{self.operator} {self.element}{codes} {self.rows}×{self.width}"
+
+
+def cases(shapes: Iterable[tuple[int, int]]) -> Iterator[Case]:
+    """Every operator, input type and type of codes, on each shape."""
+    for rows, width in shapes:
+        for declaration in built_in().values():
+            for element, attributes in variants(declaration):
+                codes = (
+                    element_types.BY_CANN_NUMBER[number].name for number in attributes.values()
+                )
+                yield Case(declaration.name, element, next(codes, None), rows, width)
 
 
 class Buffer:
@@ -92,13 +126,17 @@ class Workload:
         )
 
     def bind(
-        self, model: onnx.ModelProto, outputs: Iterable[Buffer], threads: int
+        self,
+        model: onnx.ModelProto,
+        outputs: Iterable[Buffer],
+        threads: int,
+        library: str | None = None,
     ) -> Callable[[], None]:
         """A plain onnxruntime session with a prepared binding."""
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 3
-        options.register_custom_ops_library(onnx_ops.library_path())
+        options.register_custom_ops_library(library or onnx_ops.library_path())
         session = onnxruntime.InferenceSession(model.SerializeToString(), options)
         binding = session.io_binding()
         ports = [(binding.bind_input, v.name, self.inputs[v.name]) for v in model.graph.input]
@@ -112,8 +150,8 @@ class Workload:
         vars(run)["buffers"] = ports  # the binding holds only addresses
         return run
 
-    def kernel(self, threads: int) -> Callable[[], None]:
-        return self.bind(self.model, self.outputs().values(), threads)
+    def kernel(self, threads: int, library: str | None = None) -> Callable[[], None]:
+        return self.bind(self.model, self.outputs().values(), threads, library)
 
 
 def _fill(buffer: Buffer, seed: int) -> None:

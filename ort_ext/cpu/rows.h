@@ -132,7 +132,7 @@ ONNX_OPS_INLINE void Store(T* row, Tail at, Floats x) {
 // prefetcher stops at every page boundary, and is late for stores.
 template <class... T>
 ONNX_OPS_INLINE void Prefetch(Whole at, const T*... rows) {
-  constexpr int64_t kAhead = 1024;
+  constexpr int64_t kAhead = 512;  // elements
   const auto fetch = [&](const auto* row) ONNX_OPS_INLINE_LAMBDA {
     // It may lie past the tensor, which a prefetch tolerates and a pointer does not.
     const uintptr_t address =

@@ -1,4 +1,4 @@
-#include <algorithm>
+#include "core/rules/dynamic_quant.h"
 
 #include "ascend/launch.h"
 #include "core/backend.h"
@@ -12,11 +12,7 @@ void Run(const DynamicQuant& op, Context& context) {
   if (op.in.group_index) {  // CANN does not check the ends
     std::vector<int32_t> ends(op.in.group_index.Count());
     CopyToHost(op.in.group_index, ends.data(), context);
-    if (ends.front() < 0 || !std::ranges::is_sorted(ends) || ends.back() != rows) {
-      Refuse("input group_index",
-             "ends that rise from 0 or more to the row count, " + std::to_string(rows),
-             FormatList(std::vector<int64_t>(ends.begin(), ends.end())));
-    }
+    CheckEnds(ends, rows);
   }
   if (rows == 0) return;
   Launch launch(context);

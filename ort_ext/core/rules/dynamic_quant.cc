@@ -1,4 +1,6 @@
 // `smooth_scales` has a row per expert exactly when there is a `group_index`.
+#include "core/rules/dynamic_quant.h"
+
 #include "generated/operators.h"
 
 namespace onnx_ops {
@@ -15,6 +17,18 @@ void CheckRules(const DynamicQuant& op) {
   }
   if (shape.size() == 2 && shape[0] > kMostExperts) {
     Refuse(port, "at most " + std::to_string(kMostExperts) + " experts", FormatShape(shape));
+  }
+}
+
+void CheckEnds(std::span<const int32_t> ends, int64_t rows) {
+  int64_t previous = 0;
+  for (size_t expert = 0; expert < ends.size(); previous = ends[expert++]) {
+    const bool is_last = expert + 1 == ends.size();
+    if (ends[expert] < previous || (is_last && ends[expert] != rows)) {
+      Refuse("input group_index",
+             "ends that rise from 0 or more to the row count, " + std::to_string(rows),
+             std::to_string(ends[expert]) + " at position " + std::to_string(expert));
+    }
   }
 }
 

@@ -1,21 +1,11 @@
+#include "core/rules/dynamic_quant.h"
+
 #include "cpu/row_quantizer.h"
 #include "cpu/tasks.h"
 #include "generated/operators.h"
 
 ONNX_OPS_TARGET_BEGIN
 namespace {
-
-void CheckEnds(std::span<const int32_t> ends, int64_t rows) {
-  int64_t previous = 0;
-  for (size_t expert = 0; expert < ends.size(); previous = ends[expert++]) {
-    const bool is_last = expert + 1 == ends.size();
-    if (ends[expert] < previous || (is_last && ends[expert] != rows)) {
-      Refuse("input group_index",
-             "ends that rise from 0 or more to the row count, " + std::to_string(rows),
-             std::to_string(ends[expert]) + " at position " + std::to_string(expert));
-    }
-  }
-}
 
 // A row's first pass.
 template <class T>

@@ -1,0 +1,110 @@
+"""The results as Markdown."""
+
+import itertools
+import platform
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from statistics import geometric_mean
+
+from benchmarks.limits import Verdict
+from benchmarks.rivals import COMPILED, COPY, KERNEL, PEERS
+from benchmarks.sweep import Result
+from benchmarks.workload import LARGE_SHAPES
+from onnx_ops.runtime.native import instruction_set
+
+
+def setting() -> str:
+    names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    packages = ", ".join(f"{name} {version(name)}" for name in ("onnxruntime", "torch"))
+    cpu = f"{names[0]}, {len(names)} cores" if names else platform.machine()
+    return f"{cpu}, {instruction_set()} kernels; {packages}, Python {platform.python_version()}."
+
+
+def headline(results: Sequence[Result]) -> list[Result]:
+    return [r for r in results if r.case.is_row_case and r.case.shape in LARGE_SHAPES]
+
+
+def peer_verdicts(results: Sequence[Result]) -> Iterator[Verdict]:
+    every = headline(results)
+    default = [result for result in every if result.case.has_default_codes]
+    for scope, chosen in (("int8 codes", default), ("all codes", every)):
+        if speed_ups := [r.speed_up(COMPILED) for r in chosen if COMPILED in r.seconds]:
+            mean, least = geometric_mean(speed_ups), min(speed_ups)
+            measure, target = f"Speed over `torch.compile`, {scope}", "3× or more; none under 1.5×"
+            figure = f"{mean:.2f}×, at worst {least:.2f}×"
+            yield Verdict(measure, target, figure, mean >= 3 and least >= 1.5)
+        if chosen:
+            mean = geometric_mean(result.over_copy() for result in chosen)
+            yield Verdict(
+                f"Time over the copy's, {scope}", "1.5× or less", f"{mean:.2f}×", mean <= 1.5
+            )
+
+
+def verdict_table(verdicts: Iterable[Verdict]) -> str:
+    words = {True: "met", False: "**missed**", None: ""}
+    rows = ((v.measure, v.target, v.figure, words[v.met]) for v in verdicts)
+    return _table(("Measure", "Target", "Measured", ""), rows)
+
+
+def peer_table(results: Sequence[Result]) -> str:
+    """The default codes in bfloat16: the time itself, and every ratio."""
+    rows = (
+        (
+            result.case.operator,
+            "{}×{}".format(*result.case.shape),
+            result.threads,
+            f"{result.seconds[KERNEL] * 1e6:,.0f}",
+            f"{result.bytes_moved / result.seconds[COPY] / 1e9:.0f}",
+            f"{result.over_copy():.2f}",
+            *(f"{result.speed_up(p):.1f}" if p in result.seconds else "" for p in PEERS),
+        )
+        for result in sorted(results, key=lambda result: result.case.operator)
+        if result.case.element == "bfloat16" and result.case.has_default_codes
+    )
+    headings = ("Operator", "Shape", "Threads", "µs", "Copy GB/s", "Time / copy")
+    return _table((*headings, *(f"× {peer}" for peer in PEERS)), rows)
+
+
+def type_table(results: Sequence[Result]) -> str:
+    """Every type, on the large shapes."""
+
+    def cell(group: Sequence[Result]) -> str:
+        speed_ups = [r.speed_up(COMPILED) for r in group if COMPILED in r.seconds]
+        return _over_copy(group) + (f" ({geometric_mean(speed_ups):.1f}×)" if speed_ups else "")
+
+    large = [result for result in results if result.case.shape in LARGE_SHAPES]
+    return _by_shape(large, cell)
+
+
+def width_table(results: Sequence[Result]) -> str:
+    return _by_shape(results, _over_copy)
+
+
+def _over_copy(group: Sequence[Result]) -> str:
+    return f"{geometric_mean(result.over_copy() for result in group):.2f}"
+
+
+def _by_shape(
+    results: Sequence[Result],
+    cell: Callable[[Sequence[Result]], str],
+) -> str:
+    def label(result: Result) -> tuple[str, str, str]:
+        return result.case.operator, result.case.element, result.case.dst_type or ""
+
+    shapes = list(dict.fromkeys(result.case.shape for result in results))
+    rows = []
+    for key, found in itertools.groupby(sorted(results, key=label), label):
+        group = list(found)
+        rows.append(
+            (*key, *(cell([r for r in group if r.case.shape == shape]) for shape in shapes))
+        )
+    return _table(
+        ("Operator", "Type", "Codes", *("{}×{}".format(*shape) for shape in shapes)), rows
+    )
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [headings, ["---"] * len(headings), *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
