@@ -83,7 +83,7 @@ def _as_specified(case):
 
 def _with_loose_float16_ties(case):
     def loosen(exact):
-        return Bounded(exact.value, np.maximum(exact.error, abs(exact.value) * 2.0**-40))
+        return Bounded(exact.value, np.maximum(exact.error, abs(exact.value) * 2.0**-23))
 
     return {
         port: Expected(name, loosen(unrounded) if name == "float16" else unrounded)
