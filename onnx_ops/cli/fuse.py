@@ -56,7 +56,9 @@ def _print_report(report: "Report", output: str) -> None:
     if report.fused:
         layers = sum(len(site.layers) for site in report.fused)
         before, after = decimal(report.weight_bytes_before), decimal(report.weight_bytes_after)
-        print(printable(f"{output}: int8 layers: {layers}, weights: {before} -> {after}\n"))
+        print(
+            printable(f"{output}: int8 layers: {layers}, weights: {before} -> {after}"), end="\n\n"
+        )
         print_table(["Fused", "Sites"], Counter(site.operator for site in report.fused).items())
     else:
         print(printable(f"Nothing to fuse: {output} is the same model."))

@@ -17,7 +17,6 @@ class Editor:
 
     def __init__(self, model: ir.Model) -> None:
         self.model = model
-        self.opset = model.opset_imports[""]
         self._names = {node.name for node in model.graph.all_nodes()}
         self._names |= {value.name for node in model.graph.all_nodes() for value in node.outputs}
         for graph in model.graphs():

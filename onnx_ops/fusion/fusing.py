@@ -21,8 +21,8 @@ from onnx_ops.passes.opsets import raise_opset
 from onnx_ops.schema.annotation import inline_functions
 from onnx_ops.schema.declaration import DOMAIN, DOMAIN_VERSION
 
-# The first with bfloat16 in Cast.
-_OLDEST_OPSET = 13
+# The first with uint8 in Add.
+_OLDEST_OPSET = 14
 
 
 class Fused:

@@ -12,9 +12,8 @@ from onnx_ops.fusion.values import MICROSOFT, Array, is_op, operands
 from onnx_ops.fusion.weights import quantise, smoothing
 from onnx_ops.schema.declaration import DOMAIN
 
-_FLOAT, _UINT8, _INT32 = ir.DataType.FLOAT, ir.DataType.UINT8, ir.DataType.INT32
+_FLOAT, _UINT8 = ir.DataType.FLOAT, ir.DataType.UINT8
 _ZERO_POINT = np.array(128, np.uint8)
-_FIRST_BITWISE_OPSET = 18
 
 
 def rewrite(editor: Editor, site: Site, activations: Array | None) -> None:
@@ -40,6 +39,7 @@ def rewrite(editor: Editor, site: Site, activations: Array | None) -> None:
         x = editor.cast(site.input, site.dtype)
         editor.node(site.operator, [x, smooth] if smooth else [x], [codes, scale], DOMAIN)
 
+    editor.anchor = site.layers[0].node
     unsigned = _unsigned(editor, codes)
     last_axis = editor.literal(np.array([-1], np.int64))
     column = editor.op("Unsqueeze", [scale, last_axis], _FLOAT, ir.Shape([*rows, 1]))
@@ -79,15 +79,16 @@ def _add_norm(
             reader.replace_input_with(0, codes)
     if (old := residual_sum(norm.add)) and old.name:
         editor.replace(old, editor.cast(total, dtype))
+        remove_if_unused(old)
 
 
 def _unsigned(editor: Editor, codes: ir.Value) -> ir.Value:
-    """The codes plus 128. onnxruntime's matmul is slower than float32 on signed activations."""
-    if editor.opset >= _FIRST_BITWISE_OPSET:
-        inputs = [editor.cast(codes, _UINT8), editor.literal(_ZERO_POINT)]
-        return editor.op("BitwiseXor", inputs, _UINT8, codes.shape)
-    inputs = [editor.cast(codes, _INT32), editor.literal(_ZERO_POINT.astype(np.int32))]
-    return editor.cast(editor.op("Add", inputs, _INT32, codes.shape), _UINT8)
+    """The codes plus 128. onnxruntime's matmul is slower than float32 on signed activations.
+
+    The Cast and the Add both wrap. BitwiseXor gives the same, but its kernel is not vectorised.
+    """
+    inputs = [editor.cast(codes, _UINT8), editor.literal(_ZERO_POINT)]
+    return editor.op("Add", inputs, _UINT8, codes.shape)
 
 
 def _multiply(

@@ -6,6 +6,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 import onnx.parser
+import onnx_ir as ir
 
 import onnx_ops
 
@@ -85,10 +86,18 @@ def error(actual, expected):
 def assert_same_meaning(model, fused, feeds=None, tolerance=TOLERANCE):
     feeds = feeds or random_feeds(model)
     onnx_ops.check(fused)
+    assert unread(fused) <= unread(model)
     assert [v.name for v in fused.graph.input] == [v.name for v in model.graph.input]
     assert [v.name for v in fused.graph.output] == [v.name for v in model.graph.output]
     for actual, expected in zip(run(fused, feeds), run(model, feeds), strict=True):
         assert error(actual, expected) < tolerance
+
+
+def unread(model):
+    """The nodes and weights that nothing needs."""
+    graph = ir.from_proto(model).graph
+    made = [*(node.outputs for node in graph), *([v] for v in graph.initializers.values())]
+    return {vs[0].name for vs in made if not any(v.uses() or v.is_graph_output() for v in vs)}
 
 
 def operators(model):

@@ -11,7 +11,7 @@ import transformers
 
 import onnx_ops
 from models.llm.export import export
-from tests.fusion.graphs import NORM, PLAIN, error, op_types, operators, run
+from tests.fusion.graphs import NORM, PLAIN, error, op_types, operators, run, unread
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -96,15 +96,17 @@ def test_export_is_fused(exported, family, spelling, dtype, cache):
     norms = [skipped.reason for skipped in result.report.skipped if skipped.kind == "norm"]
     assert norms == ["no residual Add comes before it"]
     assert "SkipSimplifiedLayerNormalization" not in op_types(result.model)
+    assert unread(result.model) <= unread(onnx.load(path))
     assert 0 < result.report.output_errors["logits"] < TOLERANCE
 
     if spelling != "optimised":  # its first norm is an operator that only onnxruntime knows
         onnx_ops.check(result.model)
         onnx.checker.check_model(result.model, full_check=True)
     batch = 1 if spelling == "dynamo-23" else 3  # as exported, its RotaryEmbedding takes no more
+    sessions = [onnx_ops.InferenceSession(model, threads=1) for model in (result.model, path)]
     for sizes in [(batch, 7, 0), (1, 1, 9)]:
         inputs = feeds(dtype, cache, *sizes)
-        for actual, expected in zip(run(result.model, inputs), run(path, inputs), strict=True):
+        for actual, expected in zip(*(s.run(None, inputs) for s in sessions), strict=True):
             assert error(actual, expected) < TOLERANCE
 
     again = onnx_ops.fuse(result.model)

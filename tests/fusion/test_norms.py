@@ -92,7 +92,7 @@ def test_spelling_is_fused(spelling, kind):
     result = onnx_ops.fuse(model)
     assert operators(result.model) == [NORM]
     assert not result.report.skipped
-    plumbing = {"Add", "BitwiseXor", "Cast", "Unsqueeze"}
+    plumbing = {"Add", "Cast", "Unsqueeze"}
     assert op_types(result.model) - plumbing == {NORM, "MatMulIntegerToFloat"}
     assert_same_meaning(model, result.model)
 
