@@ -14,6 +14,16 @@ template <DType kType>
 struct Float8Layout {
   static constexpr int kFractionBits = kType == DType::kFloat8E4M3Fn ? 3 : 2;
   static constexpr int kBias = kType == DType::kFloat8E4M3Fn ? 7 : 15;
+  static constexpr int kDropped = 23 - kFractionBits;
+  // The float32 bits of half the smallest normal. Adding that to half of a subnormal moves it into
+  // the binade below the normals, whose bits count in their steps.
+  static constexpr uint32_t kCodeZero = (127 - kBias) << 23;
+
+  // The code nearest to the float32 bits of a magnitude, moved if subnormal, with ties to even.
+  static constexpr uint32_t Round(uint32_t bits) {
+    constexpr uint32_t kBelowHalf = (1U << (kDropped - 1)) - 1;
+    return (bits + (kBelowHalf - kCodeZero) + (bits >> kDropped & 1)) >> kDropped;
+  }
 };
 
 // HiFloat8 spends fewer bits on the fraction the further the exponent is from zero.
@@ -34,6 +44,17 @@ constexpr int PowerOfTwo(int exponent) {
   if (magnitude < 4) return 0x20 | negative << 4 | (magnitude - 2) << 3;
   if (magnitude < 8) return 0x40 | negative << 4 | (magnitude - 4) << 2;
   return 0x60 | negative << 4 | (magnitude - 8) << 1;
+}
+
+// The code nearest to 2^exponent * (1 + sixteenths / 16), which is at most qmax.
+constexpr uint8_t Nearest(int exponent, int sixteenths) {
+  if (exponent < kZeroExponent) return 0;
+  if (exponent == kZeroExponent) return 1;
+  const int bits = exponent < -kMaxExponent ? 0 : FractionBits(exponent < 0 ? -exponent : exponent);
+  const int rounded = sixteenths + (8 >> bits);
+  exponent += rounded / 16;
+  if (exponent < -kMaxExponent) return static_cast<uint8_t>(exponent - kZeroExponent);
+  return static_cast<uint8_t>(PowerOfTwo(exponent) | rounded % 16 >> (4 - bits));
 }
 
 }  // namespace hifloat8
