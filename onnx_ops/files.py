@@ -1,9 +1,6 @@
-"""Reading models, and writing files whole or not at all."""
+"""Reading and writing models."""
 
-import contextlib
 import os
-import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeAlias
 
@@ -12,6 +9,7 @@ import onnx_ir as ir
 from google.protobuf.message import DecodeError
 
 from onnx_ops.errors import Error
+from onnx_ops.staging import staged
 
 ModelSource: TypeAlias = str | os.PathLike[str] | bytes | onnx.ModelProto | ir.Model
 
@@ -76,20 +74,6 @@ def save_model(model: ir.Model, path: str | os.PathLike[str]) -> None:
     with staged(path) as draft:
         data = f"{path.name}.data" if external else None
         ir.save(model, draft, format="protobuf", external_data=data)
-
-
-@contextlib.contextmanager
-def staged(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yields a draft path. On success it replaces `path`, after any files written beside it."""
-    path = Path(path)
-    try:
-        with tempfile.TemporaryDirectory(prefix=".draft-", dir=path.parent) as folder:
-            draft = Path(folder, path.name)
-            yield draft
-            for file in sorted(Path(folder).iterdir(), key=draft.__eq__):
-                file.replace(path.with_name(file.name))
-    except OSError as error:
-        raise Error(f"cannot write {str(path)!r}: {error.strerror}") from error
 
 
 def _parse(data: bytes, label: str) -> onnx.ModelProto:

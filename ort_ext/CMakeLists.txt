@@ -2,6 +2,11 @@ include_directories(. ${PROJECT_BINARY_DIR})
 # No contraction: a multiply and an add fuse only where a kernel says so.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-ffp-contract=off;-fno-math-errno>")
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # GCC 12 reports these falsely, in its own headers for std::string and AVX-512.
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict;-Wno-maybe-uninitialized>")
+endif()
+
 file(GLOB sources CONFIGURE_DEPENDS capi/*.cc core/*.cc core/rules/*.cc cpu/*.cc ort/*.cc)
 set_source_files_properties(${generated}/signatures.cc PROPERTIES GENERATED ON)
 add_library(onnx_ops SHARED ${sources} ${generated}/signatures.cc)

@@ -12,8 +12,8 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from onnx_ops.errors import Error
-from onnx_ops.files import staged
 from onnx_ops.runtime.tensors import Array
+from onnx_ops.staging import staged
 
 
 def read_npz(path: str | os.PathLike[str]) -> dict[str, Array]:
