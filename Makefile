@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet
-BUILD := -Cbuild-dir=build/native --no-build-isolation
+BUILD := -Cbuild-dir=build/package --no-build-isolation
 NATIVE_SOURCES := pyproject.toml CMakeLists.txt $(shell find domain ort_ext tools -type f -not -name '*.pyc')
 
 .PHONY: demo test lint bench llm gpu-check
@@ -19,6 +19,7 @@ lint: .venv/tools
 bench: .venv/tools
 	$(BIN)/python -m benchmarks $(ARGS)
 	$(BIN)/python -m benchmarks.training $(filter --quick,$(ARGS))
+	$(BIN)/python -m benchmarks.read_headers
 
 llm: .venv/tools
 	$(BIN)/python -m models.llm $(ARGS)

@@ -34,6 +34,8 @@ class Binding:
             raise refusal("inputs", "a KVCache of its own for each node", "one given twice")
         self._held = {name: cache for ports, cache in self._caches for name in ports.outputs}
         self._cache_inputs = {name for ports, _ in self._caches for name in ports.inputs}
+        # Another device gets its copy of an input when it is bound, so each step must bind anew.
+        self._on_host = session.get_providers() == ["CPUExecutionProvider"]
         self._lock = threading.Lock()
         self._start()
 
@@ -45,11 +47,12 @@ class Binding:
     ) -> list[Any]:
         """As the session's `run`, with no feeds for the caches. Their outputs are the caches."""
         names = self._interface.checked_outputs(output_names)
-        feeds = self._interface.checked_feeds(input_feed)
+        feeds = self._interface.checked_feeds(input_feed, self._cache_inputs)
         fetched = [name for name in names if name not in self._held]
         with self._lock:
+            ports = feeds.keys(), fetched
             # A binding remembers its ports, and would read inputs that are long gone.
-            if self._last_ports not in (None, ports := (feeds.keys(), fetched)):
+            if self._last_ports and (self._last_ports != ports or not self._on_host):
                 self._start()
             self._last_ports: object = ports
             undo = [_snapshot(cache, feeds.get(at.indices)) for at, cache in self._caches]

@@ -1,6 +1,6 @@
 """What a model takes and gives, kept after its graph has gone to onnxruntime."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,11 @@ class Input(NamedTuple):
 class Interface:
     def __init__(self, graph: ir.Graph) -> None:
         self.input_names = [str(value.name) for value in graph.inputs]
+        self._required = {
+            str(value.name)
+            for value in graph.inputs
+            if not (value.is_initializer() or isinstance(value.type, ir.OptionalType))
+        }
         self.output_names = [str(value.name) for value in graph.outputs]
         self.tensor_inputs = {
             str(value.name): Input(value.type.dtype, value.type.dtype.numpy())
@@ -37,7 +42,9 @@ class Interface:
                 raise refusal("outputs", f"only {', '.join(self.output_names)}", repr(name))
         return names or self.output_names
 
-    def checked_feeds(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+    def checked_feeds(
+        self, feeds: Mapping[str, Any], bound: Collection[str] = ()
+    ) -> dict[str, Any]:
         """Lists become arrays. An array's type is never changed: a wrong one is refused."""
         checked = dict(feeds)
         for name, value in feeds.items():
@@ -50,6 +57,9 @@ class Interface:
                 if value.dtype != declared.numpy_dtype:
                     raise refusal(f"input {name}", f"type {declared.numpy_dtype}", str(value.dtype))
                 checked[name] = tensors.dense(np.asarray(value))
+        # With a binding, onnxruntime would run the graph without them.
+        if missing := self._required.difference(feeds, bound):
+            raise refusal(f"input {min(missing)}", "a feed", "none")
         return checked
 
 

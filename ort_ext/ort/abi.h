@@ -81,7 +81,6 @@ using Info = OrtTensorTypeAndShapeInfo;
   X(61, GetDimensionsCount, OrtStatus*, const Info*, size_t*) \
   X(62, GetDimensions, OrtStatus*, const Info*, int64_t*, size_t) \
   X(63, GetSymbolicDimensions, OrtStatus*, const Info*, const char**, size_t) \
-  X(75, AllocatorAlloc, OrtStatus*, OrtAllocator*, size_t, void**) \
   X(76, AllocatorFree, OrtStatus*, OrtAllocator*, void*) \
   X(85, KernelInfoGetAttribute_float, OrtStatus*, const OrtKernelInfo*, const char*, float*) \
   X(86, KernelInfoGetAttribute_int64, OrtStatus*, const OrtKernelInfo*, const char*, int64_t*) \
@@ -106,6 +105,7 @@ using Info = OrtTensorTypeAndShapeInfo;
   X(271, SetSymbolicDimensions, OrtStatus*, Info*, const char**, size_t) \
   X(272, ReadOpAttr, OrtStatus*, const OrtOpAttr*, AttributeType, void*, size_t, size_t*) \
   X(274, KernelContext_ParallelFor, OrtStatus*, const OrtKernelContext*, void (*)(void*, size_t), size_t, size_t, void*) \
+  X(277, KernelContext_GetScratchBuffer, OrtStatus*, const OrtKernelContext*, const OrtMemoryInfo*, size_t, void**) \
   X(414, GetTensorElementTypeAndShapeDataReference, OrtStatus*, const OrtValue*, ElementType*, const int64_t**, size_t*)
 // clang-format on
 

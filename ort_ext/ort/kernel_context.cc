@@ -28,15 +28,14 @@ void* KernelContext::Stream() {
 }
 
 void* KernelContext::DeviceScratch(size_t bytes) {
-  if (allocator_ == nullptr) {
-    const OrtValue* first_input = nullptr;
-    const OrtMemoryInfo* place = nullptr;
-    Check(api.KernelContext_GetInput(context_, 0, &first_input));
-    Check(api.GetTensorMemoryInfo(first_input, &place));
-    Check(api.KernelContext_GetAllocator(context_, place, &allocator_));
-  }
+  const OrtValue* first_input = nullptr;
+  const OrtMemoryInfo* place = nullptr;
+  Check(api.KernelContext_GetInput(context_, 0, &first_input));
+  Check(api.GetTensorMemoryInfo(first_input, &place));
+  if (allocator_ == nullptr) Check(api.KernelContext_GetAllocator(context_, place, &allocator_));
+  // This ties the block to our stream, so that no other run gets it while our kernel is queued.
   void* memory = nullptr;
-  Check(api.AllocatorAlloc(allocator_, bytes, &memory));
+  Check(api.KernelContext_GetScratchBuffer(context_, place, bytes, &memory));
   if (memory == nullptr) throw Error("cannot allocate " + std::to_string(bytes) + " bytes");
   scratch_.push_back(memory);
   return memory;

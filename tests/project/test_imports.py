@@ -1,6 +1,7 @@
 """Imports point one way."""
 
 import ast
+import re
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ LAYERS = [
     {"nodes", "reference"},
     {"passes"},
     {"runtime"},
+    {"_script_opset"},
     {"fusion", "regop", "script", "torch"},
     {"cli"},
     {"__main__", "__init__"},
@@ -31,7 +33,8 @@ def imported(path):
 
 
 @pytest.mark.parametrize(
-    "part", sorted(path.stem for path in PACKAGE.glob("[a-z]*") if path.suffix != ".typed")
+    "part",
+    sorted(path.stem for path in PACKAGE.iterdir() if not re.search(r"^__|typed", path.name)),
 )
 def test_a_part_imports_only_what_is_below_it(part):
     files = [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]

@@ -15,7 +15,8 @@ def norm(dst_type=2, codes="int8"):
     return parse(f"""
     norm (bfloat16[N, 64] x1, bfloat16[N, 64] x2, bfloat16[64] gamma)
         => ({codes}[N, 64] y, bfloat16[N, 64] x, float[N] scale) {{
-        [layer] y, "", x, scale = ai.cann.AddRmsNormDynamicQuant<dst_type = {dst_type}>(x1, x2, gamma)
+        [layer] y, "", x, scale =
+            ai.cann.AddRmsNormDynamicQuant<dst_type = {dst_type}>(x1, x2, gamma)
     }}""")
 
 

@@ -117,10 +117,10 @@ def test_a_step_that_fails_later_in_the_graph_is_undone(cache):
     assert (cache.scales != before[1]).sum() == 2
 
 
-def test_a_binding_forgets_the_last_feeds(cache):
+def test_a_binding_does_not_reuse_the_last_feeds(cache):
     bound = onnx_ops.InferenceSession(cache_step()).bind({"k": cache})
     bound.run(None, feeds(0))
-    with pytest.raises(onnx_ops.Error, match="at"):
+    with pytest.raises(onnx_ops.Error, match="input at: expected a feed"):
         bound.run(None, {"x": rows(1)})
 
 

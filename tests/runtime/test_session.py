@@ -20,7 +20,8 @@ def session():
 @pytest.mark.parametrize("name", ["bfloat16", "float8e4m3fn", "float8e5m2", "int4", "uint4"])
 def test_small_types_go_in_and_come_out(name):
     dtype = ir.DataType[name.upper()]
-    model = parse(f"""casts ({name}[3, 5] a, float[3, 5] b) => (float[3, 5] wide, {name}[3, 5] narrow) {{
+    model = parse(f"""
+    casts ({name}[3, 5] a, float[3, 5] b) => (float[3, 5] wide, {name}[3, 5] narrow) {{
         wide = Cast<to = 1>(a)
         narrow = Cast<to = {int(dtype)}>(b)
     }}""")
@@ -154,7 +155,7 @@ def test_a_bad_call_is_refused_and_the_session_lives_on(session, change, outputs
 
 
 def test_a_missing_input_is_named(session):
-    with pytest.raises(onnx_ops.Error, match="gamma"):
+    with pytest.raises(onnx_ops.Error, match="input gamma: expected a feed, found none"):
         session.run(None, {name: norm_feeds()[name] for name in ("x1", "x2")})
 
 
