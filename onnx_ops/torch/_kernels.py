@@ -18,7 +18,7 @@ from onnx_ops.torch._tensors import holder
 _MOST_PLANS = 1024
 _DEVICES = {device.name.lower(): device for device in native.Device}
 # Part of PyTorch's stable C interface. The extension module links the library that has it.
-_PARALLEL_FOR = ctypes.cast(ctypes.CDLL(torch._C.__file__).torch_parallel_for, ctypes.c_void_p)
+PARALLEL_FOR = ctypes.cast(ctypes.CDLL(torch._C.__file__).torch_parallel_for, ctypes.c_void_p)
 
 _scratch = threading.local()
 
@@ -94,7 +94,7 @@ class Kernel:
             inputs,
             outputs,
             attributes,
-            parallel_for=_PARALLEL_FOR.value,
+            parallel_for=PARALLEL_FOR.value,
             device=_DEVICES[device.type],
             allocate=_allocate if on_cuda else None,
         )

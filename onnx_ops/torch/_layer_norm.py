@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from onnx_ops.torch._layer_norm_kernel import add_layer_norm
 from onnx_ops.torch._operators import OPERATORS
 from onnx_ops.torch._training import require_kernel_type, wants_gradient
 
@@ -40,10 +41,16 @@ class _AddLayerNorm(torch.autograd.Function):
         shape: tuple[int, ...],
         eps: float,
     ) -> tuple[Tensor, Tensor]:
-        total = x1 + x2
-        require_kernel_type("AddLayerNorm", "x1 + x2", total, _GRADIENT.declaration)
-        gamma = total.new_ones(shape) if weight is None else weight
-        y, mean, rstd = _layer_norm(total, gamma, bias, eps)
+        dtype = torch.promote_types(x1.dtype, x2.dtype)
+        x1, x2 = torch.broadcast_tensors(x1.to(dtype), x2.to(dtype))
+        require_kernel_type("AddLayerNorm", "x1 + x2", x1, _GRADIENT.declaration)
+        gamma = x1.new_ones(shape) if weight is None else weight
+        beta = x1.new_zeros(shape) if bias is None else bias
+        if x1.is_cpu:
+            y, total, mean, rstd = add_layer_norm(x1, x2, gamma.float(), beta.float(), eps)
+        else:
+            total = x1 + x2
+            y, mean, rstd = torch.native_layer_norm(total, shape, gamma, beta, eps)
         ctx.save_for_backward(total, mean, rstd, gamma)
         ctx.set_materialize_grads(False)
         return y, total
@@ -60,15 +67,3 @@ class _AddLayerNorm(torch.autograd.Function):
             dx, dgamma, dbeta = _backward(dy, total, total, rstd / 2, mean * 2, gamma, dsum)
         grads = zip((dx, dx, dgamma, dbeta, None, None), ctx.needs_input_grad, strict=True)
         return tuple(grad if needed else None for grad, needed in grads)
-
-
-def _layer_norm(
-    x: Tensor, gamma: Tensor, beta: Tensor | None, eps: float
-) -> tuple[Tensor, Tensor, Tensor]:
-    """With float32 statistics, which PyTorch's CPU kernel gives only for float32 parameters."""
-    dtype = torch.float32 if x.is_cpu else x.dtype
-    gamma, beta = gamma.to(dtype), None if beta is None else beta.to(dtype)
-    if torch.compiler.is_compiling():  # its decomposition would round them to the type of x
-        y, mean, rstd = torch.native_layer_norm(x.to(dtype), gamma.shape, gamma, beta, eps)
-        return y.to(x.dtype), mean, rstd
-    return torch.native_layer_norm(x, gamma.shape, gamma, beta, eps)

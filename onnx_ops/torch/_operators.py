@@ -1,5 +1,6 @@
 """Registers every declared operator with PyTorch's dispatcher."""
 
+import functools
 import importlib
 import json
 import pkgutil
@@ -18,7 +19,7 @@ _SCHEMA_TYPES = {"Bool": "bool", "Float": "float", "Int": "int", "String": "str"
 _WITH_GRADIENTS = {module.name for module in pkgutil.iter_modules(_gradients.__path__)}
 
 # `torch.library.custom_op` would add several Python frames to every call.
-_LIBRARY = torch.library.Library(NAMESPACE, "FRAGMENT")
+LIBRARY = torch.library.Library(NAMESPACE, "FRAGMENT")
 
 
 class Operator(NamedTuple):
@@ -29,22 +30,18 @@ class Operator(NamedTuple):
 
 def _register(declaration: Declaration, in_place: bool) -> Operator:
     name = declaration.snake_name + "_" * in_place
-    _LIBRARY.define(name + _schema(declaration, in_place), tags=[torch.Tag.pt2_compliant_tag])
+    LIBRARY.define(name + _schema(declaration, in_place), tags=[torch.Tag.pt2_compliant_tag])
     kernel = Kernel(declaration)
     # For every device, so that one without kernels gets our message.
-    _LIBRARY.impl(
-        name, kernel.run_in_place if in_place else kernel.run, "CompositeExplicitAutograd"
-    )
+    LIBRARY.impl(name, kernel.run_in_place if in_place else kernel.run, "CompositeExplicitAutograd")
     overload = getattr(getattr(torch.ops, NAMESPACE), name).default
     fake = kernel.fake_in_place if in_place else kernel.fake
-    torch.library.register_fake(overload, fake, lib=_LIBRARY)
+    torch.library.register_fake(overload, fake, lib=LIBRARY)
     if name in _WITH_GRADIENTS:
         module = importlib.import_module(f"{_gradients.__name__}.{name}")
-        torch.library.register_autograd(
-            overload, module.backward, setup_context=module.setup_context, lib=_LIBRARY
-        )
+        LIBRARY.impl(name, functools.partial(module.with_gradient, overload), "Autograd")
     else:
-        _LIBRARY.impl(name, torch.library.fallthrough_kernel, "Autograd")
+        LIBRARY.impl(name, torch.library.fallthrough_kernel, "Autograd")
     return Operator(declaration, overload, in_place)
 
 

@@ -74,6 +74,33 @@ def test_add_layer_norm_matches_autograd(dtype, mixed, rows, shape):
     compare(*norms(shape, torch.float32 if mixed else dtype), inputs)
 
 
+@pytest.mark.parametrize("dtype", TYPES, ids=str)
+def test_the_forward_kernel_at_every_width_around_the_vectors(dtype):
+    for rows, width in [*((3, width) for width in range(1, 67)), (70, 4099)]:
+        ours, plain = norms(width)
+        # Far from zero, where a variance from the sum of squares would lose its digits.
+        x1, x2 = leaf(rows, width, dtype=dtype), (torch.randn(rows, width) + 30).to(dtype)
+        y, total = ours(x1, x2)
+        assert torch.equal(total, x1 + x2)
+        expected = plain.double()(total.double(), 0)[0]
+        tolerance = torch.finfo(dtype).eps / 2 * expected.abs() + 1e-4
+        assert ((y - expected).abs() <= tolerance).all(), width
+
+
+def test_the_forward_kernel_keeps_nan_to_its_row_and_its_column():
+    ours, x = norms(40)[0], leaf(3, 40, dtype=torch.bfloat16)
+    x.data[1, 39] = torch.nan
+    ours.bias.data[5] = torch.tensor(-1, dtype=torch.int32).view(torch.float32)  # all bits set
+    expected = torch.zeros(3, 40, dtype=torch.bool)
+    expected[1] = expected[:, 5] = True
+    assert torch.equal(ours(x, x)[0].isnan(), expected)
+
+
+def test_the_forward_kernel_passes_opcheck():
+    x, gamma = torch.randn(2, 3, 8).half(), torch.randn(3, 8)
+    torch.library.opcheck(torch.ops.onnx_ops._add_layer_norm, (x, x, gamma, gamma, 1e-5))
+
+
 @pytest.mark.parametrize("options", [{"bias": False}, {"elementwise_affine": False}, {"eps": 0.5}])
 @pytest.mark.parametrize("used", [slice(None), slice(0, 1), slice(1, 2)], ids=["both", "y", "sum"])
 def test_add_layer_norm_options_and_unused_outputs(options, used):
@@ -167,7 +194,7 @@ def test_checkpointing_inference_and_copies_change_nothing():
     wrapper.forward = lambda x: torch.utils.checkpoint.checkpoint(ours, x, use_reentrant=False)
     assert torch.equal(results(wrapper, [x])[1], grad)
     with torch.inference_mode():
-        assert torch.equal(copy.deepcopy(ours)(x), y)
+        assert_close([copy.deepcopy(ours)(x)], [y], torch.float32)
 
 
 def test_a_second_derivative_is_refused():
@@ -183,6 +210,10 @@ MISTAKES = {
     r"input weight: .* found \[4\]": lambda: ops.SwiGLU()(leaf(4, 8), leaf(4)),
     r"input group_index: .* found float32\[2\]": lambda: ops.SwiGLU()(leaf(4, 8), None, leaf(2)),
     "input x: expected type .* found float64": lambda: ops.SwiGLU()(leaf(2, 8).double()),
+    r"cols = \[8\] .* found \[2, 4\]": lambda: ops.AddLayerNorm(8)(leaf(2, 4), leaf(2, 4)),
+    "weight: expected .* on cpu, found .* on meta": lambda: ops.AddLayerNorm(8, device="meta")(
+        leaf(8), leaf(8)
+    ),
     "x2: expected type .* found float64": lambda: ops.AddLayerNorm(8)(leaf(8).double(), leaf(8)),
 }
 

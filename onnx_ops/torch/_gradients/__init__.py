@@ -1,4 +1,4 @@
 """Derivatives. The outputs of an operator that has no module here carry no gradient.
 
-A module has the operator's name, and `setup_context` and `backward` as `register_autograd` takes.
+A module has the operator's name, and `with_gradient(operator, *arguments)` as its autograd kernel.
 """

@@ -1,18 +1,26 @@
 """The residual stream keeps its gradient. Codes and scales have none."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
 
 
-def setup_context(ctx: Any, inputs: Sequence[Any], output: Sequence[torch.Tensor | None]) -> None:
-    x1, x2, *_ = inputs
-    residual = output[2] if x1.requires_grad or x2.requires_grad else None
-    ctx.mark_non_differentiable(*(t for t in output if t is not None and t is not residual))
-    ctx.set_materialize_grads(False)
+def with_gradient(operator: Any, x1: Tensor, x2: Tensor, *rest: Any) -> Any:
+    with torch._C._AutoDispatchBelowAutograd():
+        y1, y2, x, scale1, scale2 = operator(x1, x2, *rest)
+    if torch.is_grad_enabled() and (x1.requires_grad or x2.requires_grad):
+        x = _Sum.apply(x1, x2, [x])
+    return y1, y2, x, scale1, scale2
 
 
-def backward(ctx: Any, *grads: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
-    _, _, grad_x, _, _ = grads
-    return grad_x, grad_x, *[None] * (len(ctx.needs_input_grad) - 2)
+class _Sum(torch.autograd.Function):
+    """Gives a sum that is already computed its history. In a list, it is not taken for an input."""
+
+    @staticmethod
+    def forward(ctx: Any, x1: Tensor, x2: Tensor, computed: list[Tensor]) -> Tensor:
+        return computed[0]
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+        return grad, grad, None
