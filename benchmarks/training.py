@@ -65,7 +65,7 @@ def measure(subject: Subject, with_compile: bool) -> dict[str, float]:
     for name, rival in rivals.items():  # a fast wrong answer does not count
         if not (rival()[0] - expected).norm() < 0.02 * expected.norm():
             raise SystemExit(f"the gradient of {name} differs from eager's")
-    return take_turns(rivals)
+    return take_turns(rivals, turns=21)
 
 
 def main() -> int:

@@ -41,8 +41,9 @@ class _AddLayerNorm(torch.autograd.Function):
         shape: tuple[int, ...],
         eps: float,
     ) -> tuple[Tensor, Tensor]:
-        dtype = torch.promote_types(x1.dtype, x2.dtype)
-        x1, x2 = torch.broadcast_tensors(x1.to(dtype), x2.to(dtype))
+        if (x1.dtype, x1.shape) != (x2.dtype, x2.shape):
+            dtype = torch.promote_types(x1.dtype, x2.dtype)
+            x1, x2 = torch.broadcast_tensors(x1.to(dtype), x2.to(dtype))
         require_kernel_type("AddLayerNorm", "x1 + x2", x1, _GRADIENT.declaration)
         gamma = x1.new_ones(shape) if weight is None else weight
         beta = x1.new_zeros(shape) if bias is None else bias
@@ -63,7 +64,7 @@ class _AddLayerNorm(torch.autograd.Function):
             total, mean, rstd, gamma = ctx.saved_tensors
             # The kernel adds its two inputs. Given the sum twice, and factors of 2 that cancel
             # exactly, it sees the rounded values that the forward pass saw, and reads one tensor.
-            dy, gamma = dy.to(total.dtype), 2 * gamma.to(total.dtype)
-            dx, dgamma, dbeta = _backward(dy, total, total, rstd / 2, mean * 2, gamma, dsum)
+            dy, gamma = dy.to(total.dtype), (gamma + gamma).to(total.dtype)
+            dx, dgamma, dbeta = _backward(dy, total, total, rstd / 2, mean + mean, gamma, dsum)
         grads = zip((dx, dx, dgamma, dbeta, None, None), ctx.needs_input_grad, strict=True)
         return tuple(grad if needed else None for grad, needed in grads)

@@ -20,35 +20,52 @@ ONNX_OPS_INLINE Floats Centred(const T* row, At at, float mean) {
   }
 }
 
-// It normalises the rounded sum, as an add followed by LayerNorm does.
+// The first pass over a row. What follows reads the rounded sum, as LayerNorm after an add does.
 template <class T>
-void Row(const AddLayerNorm& op, ScratchRow gamma, ScratchRow beta, int64_t row) {
-  const int64_t width = op.width;
-  const T* const x1 = static_cast<const T*>(op.x1) + row * width;
-  const T* const x2 = static_cast<const T*>(op.x2) + row * width;
-  T* const sum = static_cast<T*>(op.sum) + row * width;
-  T* const y = static_cast<T*>(op.y) + row * width;
+struct Addition {
+  const T* x1;
+  const T* x2;
+  T* sum;
+  Floats total;
 
-  Floats total = All(0);
-  ForEachStep(width, [&](auto at) ONNX_OPS_INLINE_LAMBDA {
+  template <class At>
+  ONNX_OPS_INLINE void operator()(At at) {
+    Prefetch(at, x1, x2, sum);
     Store(sum, at, Load(x1, at) + Load(x2, at));
     total = total + Load(sum, at);
-  });
-  const float mean = WithoutPayload(Sum(total) / static_cast<float>(width));
+  }
+};
 
-  Floats squares = All(0);
-  ForEachStep(width, [&](auto at) ONNX_OPS_INLINE_LAMBDA {
-    const Floats centred = Centred(sum, at, mean);
-    squares = MulAdd(centred, centred, squares);
-  });
-  const float variance = Sum(squares) / static_cast<float>(width);
-  const float rstd = WithoutPayload(1 / std::sqrt(variance + op.epsilon));
-  op.mean[row] = mean;
-  op.rstd[row] = rstd;
-
-  ForEachStep(width, [&](auto at) ONNX_OPS_INLINE_LAMBDA {
-    Store(y, at, MulAdd((Load(sum, at) - All(mean)) * All(rstd), gamma.Get(at), beta.Get(at)));
-  });
+template <class T>
+void Rows(const AddLayerNorm& op, ScratchRow gamma, ScratchRow beta, int64_t first, int64_t last) {
+  const int64_t width = op.width;
+  const auto open = [&](int64_t row) ONNX_OPS_INLINE_LAMBDA {
+    return Addition<T>{static_cast<const T*>(op.x1) + row * width,
+                       static_cast<const T*>(op.x2) + row * width,
+                       static_cast<T*>(op.sum) + row * width, All(0)};
+  };
+  const auto close = [&](int64_t row, const Addition<T>& added,
+                         auto meanwhile) ONNX_OPS_INLINE_LAMBDA {
+    const T* const sum = added.sum;
+    T* const y = static_cast<T*>(op.y) + row * width;
+    const float mean = WithoutPayload(Sum(added.total) / static_cast<float>(width));
+    Floats squares = All(0);
+    ForEachStep(width, [&](auto at) ONNX_OPS_INLINE_LAMBDA {
+      const Floats centred = Centred(sum, at, mean);
+      squares = MulAdd(centred, centred, squares);
+    });
+    const float variance = Sum(squares) / static_cast<float>(width);
+    const float rstd = WithoutPayload(1 / std::sqrt(variance + op.epsilon));
+    op.mean[row] = mean;
+    op.rstd[row] = rstd;
+    ForEachStep(width, [&](auto at) ONNX_OPS_INLINE_LAMBDA {
+      Prefetch(at, y);
+      const Floats normal = (Load(sum, at) - All(mean)) * All(rstd);
+      meanwhile(at);
+      Store(y, at, MulAdd(normal, gamma.Get(at), beta.Get(at)));
+    });
+  };
+  InTwoPasses(first, last, width, open, close);
 }
 
 template <class T>
@@ -66,7 +83,7 @@ void Run(const AddLayerNorm& op, Context& context) {
     Arrange<T>(op.gamma, affine[0], op.width);
     Arrange<T>(op.beta, affine[1], op.width);
     ParallelRows(context, op.rows, op.width, [&](int64_t first, int64_t last) {
-      for (int64_t row = first; row < last; ++row) Row<T>(op, affine[0], affine[1], row);
+      Rows<T>(op, affine[0], affine[1], first, last);
     });
   });
 }
