@@ -63,7 +63,8 @@ def external_tensors(model: ir.Model) -> list[ir.ExternalTensor]:
 
 def to_proto(model: ir.Model) -> onnx.ModelProto:
     """The model with all its weights inside, so that it can be saved anywhere."""
-    return ir.serde.serialize_model(ir.external_data.load_to_model(model))
+    proto: onnx.ModelProto = ir.serde.serialize_model(ir.external_data.load_to_model(model))
+    return proto
 
 
 def save_model(model: ir.Model, path: str | os.PathLike[str]) -> None:

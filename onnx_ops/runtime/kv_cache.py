@@ -30,7 +30,7 @@ class KVCache:
 
     def __init__(self, batch: int, slots: int, width: int) -> None:
         batch, slots, width = self._shape = _checked_shape(batch, slots, width)
-        self._parts = (
+        self._parts: tuple[Array, Array, Array] = (
             np.zeros((batch, slots, width // 2), np.uint8),
             np.zeros((batch, slots), np.float32),
             np.zeros((batch, slots), np.float32),

@@ -38,7 +38,8 @@ def inline_functions(model: ir.Model) -> None:
         InlinePass()(model)
     except (ValueError, ir.passes.PassError, ir.passes.InvariantError) as error:
         raise Error(f"cannot inline the model's local functions: {error}") from error
-    for graph in (model.graph, *model.functions.values()):
+    graphs: list[ir.Graph | ir.Function] = [model.graph, *model.functions.values()]
+    for graph in graphs:
         for node in our_nodes(graph):
             flags = node.metadata_props.pop(_ABSENT_OUTPUTS, "")
             for value, absent in zip(node.outputs, flags, strict=False):
