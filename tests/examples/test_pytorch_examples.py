@@ -4,6 +4,15 @@ import torch
 from models import backward_graph, decoder_block, train_network
 
 
+@pytest.fixture(autouse=True)
+def _one_thread():
+    """On a busy machine, thousands of small parallel steps wait for each other."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
 def test_the_decoder_follows_pytorch_for_32_steps():
     errors = decoder_block.main()
     assert len(errors) == 32
