@@ -28,10 +28,15 @@ _OLDEST_OPSET = 14
 class Fused:
     """A fused model, and the report on it."""
 
-    def __init__(self, model: ir.Model, report: Report, sources: Iterable[Path]) -> None:
+    def __init__(
+        self, model: ir.Model, report: Report, source: files.ModelSource, data_files: set[Path]
+    ) -> None:
         self.report = report
         self._model = model
-        self._sources = tuple(sources)
+        self._sources = data_files | (
+            {Path(source)} if isinstance(source, str | os.PathLike) else set()
+        )
+        self._had_external_data = bool(data_files)
 
     @functools.cached_property
     def model(self) -> onnx.ModelProto:
@@ -43,7 +48,12 @@ class Fused:
         for target in (Path(path), Path(f"{os.fspath(path)}.data")):
             if target.exists() and any(s.exists() and target.samefile(s) for s in self._sources):
                 raise Error(f"{str(target)!r} is part of the input model: choose another output")
-        files.save_model(self._model, path)
+        if self._had_external_data:
+            # Writing a single file holds four copies of the weights in memory.
+            with files.staged(path) as draft:
+                ir.save(self._model, draft, format="protobuf", external_data=f"{draft.name}.data")
+        else:
+            files.save_model(self._model, path)
 
 
 def fuse(
@@ -64,8 +74,7 @@ def fuse(
     """
     progress("Reading", 0, 1)
     work = files.load_model(model)
-    sources = {Path(tensor.path) for tensor in files.external_tensors(work)}
-    sources |= {Path(model)} if isinstance(model, str | os.PathLike) else set()
+    data_files = {Path(tensor.path) for tensor in files.external_tensors(work)}
     samples = None if calibration is None else read_samples(calibration, work)
     before = stored_bytes(work)
     _prepare(work)
@@ -73,7 +82,8 @@ def fuse(
     progress("Reading", 1, 1)
     if not sites:
         del work
-        return Fused(files.load_model(model), Report((), (*skipped,), before, before, {}), sources)
+        report = Report((), (*skipped,), before, before, {})
+        return Fused(files.load_model(model), report, model, data_files)
 
     measured = Calibration(work, sites, samples, progress) if samples else None
     editor = Editor(work)
@@ -85,7 +95,8 @@ def fuse(
         rewrite(editor, site, activations)
         progress("Quantising", len(fused), len(sites))
     errors = measured.output_errors(work, progress) if measured else {}
-    return Fused(work, Report((*fused,), (*skipped,), before, stored_bytes(work), errors), sources)
+    report = Report((*fused,), (*skipped,), before, stored_bytes(work), errors)
+    return Fused(work, report, model, data_files)
 
 
 def _prepare(model: ir.Model) -> None:

@@ -81,6 +81,12 @@ def test_external_data_gives_the_same_model_and_is_not_touched(folder):
         assert error(*pair) == 0
 
 
+def test_external_data_stays_external(folder):
+    onnx_ops.fuse("big.onnx").save("out.onnx")
+    assert (folder / "out.onnx.data").exists()
+    assert_same_meaning(MODEL, onnx.load("out.onnx"))
+
+
 def test_result_too_large_for_one_file_gets_a_data_file(folder, monkeypatch):
     monkeypatch.setattr(files, "_LARGEST_INLINE_WEIGHTS", 1000)
     onnx_ops.fuse("in.onnx").save("out.onnx")
