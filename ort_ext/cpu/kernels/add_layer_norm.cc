@@ -73,7 +73,7 @@ void Arrange(const float* from, ScratchRow to, int64_t width) {
   ForEachStep(width, [&](auto at) ONNX_OPS_INLINE_LAMBDA {
     const Floats x = ToOrderOf<T>(Load(from, at));
     const Floats nan = All(NAN);  // see WithoutPayload
-    to.Set(at, {x.a == x.a ? x.a : nan.a, x.b == x.b ? x.b : nan.b});
+    to.Set(at, {x.a <= INFINITY ? x.a : nan.a, x.b <= INFINITY ? x.b : nan.b});
   });
 }
 
@@ -96,9 +96,10 @@ namespace onnx_ops::cpu {
 namespace {
 
 #define ONNX_OPS_NAME_OF(isa) ONNX_OPS_STRINGIFY(isa)
-const bool registered = []() noexcept {
+bool Enrol() noexcept {
   return AddLayerNormKernels().emplace(ONNX_OPS_NAME_OF(ONNX_OPS_ISA), ONNX_OPS_ISA::Run).second;
-}();
+}
+const bool registered = Enrol();
 
 }  // namespace
 }  // namespace onnx_ops::cpu
