@@ -1,6 +1,6 @@
 """What a model takes and gives, kept after its graph has gone to onnxruntime."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,25 +42,27 @@ class Interface:
                 raise refusal("outputs", f"only {', '.join(self.output_names)}", repr(name))
         return names or self.output_names
 
-    def checked_feeds(
-        self, feeds: Mapping[str, Any], bound: Collection[str] = ()
-    ) -> dict[str, Any]:
-        """Lists become arrays. An array's type is never changed: a wrong one is refused."""
-        checked = dict(feeds)
-        for name, value in feeds.items():
-            if (declared := self.tensor_inputs.get(name)) is None:
-                if name not in self.input_names:
-                    raise refusal("inputs", f"only {', '.join(self.input_names)}", repr(name))
-            elif isinstance(value, list | tuple | int | float):
-                checked[name] = np.array(value, declared.numpy_dtype)
-            elif isinstance(value, np.ndarray | np.generic):
-                if value.dtype != declared.numpy_dtype:
-                    raise refusal(f"input {name}", f"type {declared.numpy_dtype}", str(value.dtype))
-                checked[name] = tensors.dense(np.asarray(value))
+    def check_input_names(self, fed: Collection[str], held: Collection[str] = ()) -> None:
+        """`held` are the inputs that caches take."""
+        for name in fed:
+            if name not in self.input_names:
+                raise refusal("inputs", f"only {', '.join(self.input_names)}", repr(name))
+            if name in held:
+                raise refusal(f"input {name}", "no feed, as a KVCache holds it", "a feed")
         # With a binding, onnxruntime would run the graph without them.
-        if missing := self._required.difference(feeds, bound):
+        if missing := self._required.difference(fed, held):
             raise refusal(f"input {min(missing)}", "a feed", "none")
-        return checked
+
+    def checked_feed(self, name: str, value: Any) -> Any:
+        """A list becomes an array. An array's type is never changed: a wrong one is refused."""
+        if name not in self.tensor_inputs:
+            return value
+        dtype = self.tensor_inputs[name].numpy_dtype
+        if isinstance(value, np.ndarray | np.generic):
+            if value.dtype != dtype:
+                raise refusal(f"input {name}", f"type {dtype}", str(value.dtype))
+            return tensors.dense(np.asarray(value))
+        return np.array(value, dtype) if isinstance(value, list | tuple | int | float) else value
 
 
 def refusal(port: str, expected: str, found: str) -> ValidationError:

@@ -73,7 +73,8 @@ class InferenceSession:
             rest = {name: feed for name, feed in input_feed.items() if name not in caches}
             return self.bind(caches).run(output_names, rest, run_options)
         names = self._interface.checked_outputs(output_names)
-        feeds = self._interface.checked_feeds(input_feed)
+        self._interface.check_input_names(input_feed)
+        feeds = {name: self._interface.checked_feed(name, v) for name, v in input_feed.items()}
         try:
             results: list[Any] = self._session.run(list(names), feeds, run_options)
         except RUNTIME_FAILURES as error:

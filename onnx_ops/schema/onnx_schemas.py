@@ -98,7 +98,7 @@ def _attribute(attribute: Attribute) -> OpSchema.Attribute:
     if attribute.default is None:
         return OpSchema.Attribute(
             attribute.name,
-            OpSchema.AttrType(kind.value),
+            getattr(OpSchema.AttrType, kind.name),
             attribute.description,
             required=attribute.required,
         )

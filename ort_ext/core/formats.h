@@ -18,11 +18,11 @@ struct Float8Layout {
   // The float32 bits of half the smallest normal. Adding that to half of a subnormal moves it into
   // the binade below the normals, whose bits count in their steps.
   static constexpr uint32_t kCodeZero = (127 - kBias) << 23;
+  static constexpr uint32_t kRoundingBias = (1U << (kDropped - 1)) - 1 - kCodeZero;
 
   // The code nearest to the float32 bits of a magnitude, moved if subnormal, with ties to even.
   static constexpr uint32_t Round(uint32_t bits) {
-    constexpr uint32_t kBelowHalf = (1U << (kDropped - 1)) - 1;
-    return (bits + (kBelowHalf - kCodeZero) + (bits >> kDropped & 1)) >> kDropped;
+    return (bits + kRoundingBias + (bits >> kDropped & 1)) >> kDropped;
   }
 };
 

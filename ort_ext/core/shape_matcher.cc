@@ -11,16 +11,17 @@ int Certainty(int64_t dim) { return dim >= 0 ? 2 : dim != kUnknown; }
 
 }  // namespace
 
-bool ShapeMatcher::Binding::Unify(std::span<const int64_t> found, size_t from) {
+bool ShapeMatcher::Binding::Unify(std::span<const int64_t> found, size_t from, bool learn) {
   if (found.size() > kMaxRank) return false;
   if (length < 0) {
+    if (!learn) return true;
     length = static_cast<int>(found.size());
     input = from;
     dims.fill(kUnknown);
   }
   for (size_t i = 0; i < found.size(); ++i) {
     if (dims[i] >= 0 && found[i] >= 0 && dims[i] != found[i]) return false;
-    if (Certainty(found[i]) > Certainty(dims[i])) {
+    if (learn && Certainty(found[i]) > Certainty(dims[i])) {
       dims[i] = found[i];
       input = from;
     }
@@ -35,17 +36,15 @@ void ShapeMatcher::Match(size_t input) {
     RefuseShape(input,
                 "rank " + std::to_string(port.min_rank) + " to " + std::to_string(port.max_rank));
   }
-  int fits = 0;
-  Bindings learnt = bindings_;
+  const Form* fitting = nullptr;
   for (const Form& form : port.forms) {
-    Bindings attempt = bindings_;
-    if (Attempt(form, input, attempt)) {
-      learnt = attempt;
-      ++fits;
-    }
+    if (!Walk(form, input, /*learn=*/false)) continue;
+    if (fitting != nullptr) return;  // when several forms fit, nothing certain is learnt
+    fitting = &form;
   }
-  if (fits == 0) RefuseShape(input, Describe(port));
-  if (fits == 1) bindings_ = learnt;  // when several forms fit, nothing certain was learnt
+  // Learning fails only where a form names one size twice, as in [N, N].
+  if (fitting == nullptr || !Walk(*fitting, input, /*learn=*/true))
+    RefuseShape(input, Describe(port));
 }
 
 void ShapeMatcher::CheckNonempty() const {
@@ -82,7 +81,7 @@ int ShapeMatcher::Length(const Term& term) const {
   return term.kind == Term::kSize || term.kind == Term::kLiteral ? 1 : bindings_[term.name].length;
 }
 
-bool ShapeMatcher::Attempt(const Form& form, size_t input, Bindings& bindings) const {
+bool ShapeMatcher::Walk(const Form& form, size_t input, bool learn) {
   std::span<const int64_t> rest = call_.inputs[input].shape;
   auto spare = std::ssize(rest);
   int open_groups = 0;
@@ -96,17 +95,17 @@ bool ShapeMatcher::Attempt(const Form& form, size_t input, Bindings& bindings) c
   for (const Term& term : form.terms) {
     const auto dims = rest.first(Length(term) < 0 ? spare : Length(term));
     rest = rest.subspan(dims.size());
-    Binding& binding = bindings[term.name];
+    Binding& binding = bindings_[term.name];
     if (term.kind == Term::kLiteral || term.kind == Term::kOnes) {
       const auto differs = [&](int64_t dim) { return dim >= 0 && dim != term.factor; };
       if (std::ranges::any_of(dims, differs)) return false;
     } else if (term.factor == 1) {
-      if (!binding.Unify(dims, input)) return false;
+      if (!binding.Unify(dims, input, learn)) return false;
     } else if (dims[0] < 0) {
-      binding.multiple = dims[0];
+      if (learn) binding.multiple = dims[0];
     } else {
       const int64_t size = dims[0] / term.factor;
-      if (dims[0] % term.factor != 0 || !binding.Unify({&size, 1}, input)) return false;
+      if (dims[0] % term.factor != 0 || !binding.Unify({&size, 1}, input, learn)) return false;
     }
   }
   return true;

@@ -27,17 +27,17 @@ class ShapeMatcher {
     std::array<int64_t, kMaxRank> dims{};
 
     std::span<const int64_t> Dims() const { return {dims.data(), static_cast<size_t>(length)}; }
-    bool Unify(std::span<const int64_t> found, size_t from);
+    bool Unify(std::span<const int64_t> found, size_t from, bool learn);
   };
-  using Bindings = std::array<Binding, kMaxSizeNames>;
 
   int Length(const Term& term) const;
-  bool Attempt(const Form& form, size_t input, Bindings& bindings) const;
+  // Whether the input fits the form. With `learn`, it also binds the sizes.
+  bool Walk(const Form& form, size_t input, bool learn);
   std::string Describe(const Port& port) const;
   [[noreturn]] void RefuseShape(size_t input, const std::string& expected) const;
 
   const Call& call_;
-  Bindings bindings_;
+  std::array<Binding, kMaxSizeNames> bindings_;
 };
 
 }  // namespace onnx_ops

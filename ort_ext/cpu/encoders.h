@@ -38,17 +38,14 @@ ONNX_OPS_INLINE I8 EncodeInteger(Floats x, Floats y) {
 template <DType kType, Known kKnown>
 ONNX_OPS_INLINE I8 EncodeFloat8(Floats x, Floats y) {
   using Layout = Float8Layout<kType>;
-  constexpr int kDropped = 23 - Layout::kFractionBits;
-  constexpr uint32_t kCodeZero = (127 - Layout::kBias) << 23;  // half of the smallest normal
   const I8 magnitudes = NarrowAll(x, y, [=](F32 value) ONNX_OPS_INLINE_LAMBDA {
     F32 magnitude = Abs(value);
     if constexpr (kKnown != Known::kInRange)
       magnitude = AtMost(magnitude, Splat<F32>(kQmax<kType>));
-    // Subnormals move into the binade below the normals, whose bits count in their steps.
-    const F32 moved = MulAdd(magnitude, Splat<F32>(0.5F), (F32)Splat<U32>(kCodeZero));
+    const F32 moved = MulAdd(magnitude, Splat<F32>(0.5F), (F32)Splat<U32>(Layout::kCodeZero));
     const U32 bits = (U32)AtLeast(magnitude, moved);
-    constexpr uint32_t kBelowHalf = (1U << (kDropped - 1)) - 1;
-    return (I32)((bits + (kBelowHalf - kCodeZero) + (bits >> kDropped & 1)) >> kDropped);
+    return (I32)((bits + Layout::kRoundingBias + (bits >> Layout::kDropped & 1)) >>
+                 Layout::kDropped);
   });  // NaN saturates to 0x7F, which is NaN in both formats
   const I8 signs = NarrowAll(x, y, [=](F32 value) ONNX_OPS_INLINE_LAMBDA { return (I32)value; });
   return magnitudes | (signs & INT8_MIN);

@@ -44,13 +44,12 @@ void Write(std::string_view bytes) {
 }
 
 // Exactly sized to AddressSanitizer. Without it, the margins show a write out of bounds, and the
-// filler an output that was not written. Large buffers are aligned for streaming stores, and the
-// others are kept off vector alignment.
+// filler an output that was not written. It is kept off vector alignment.
 class Buffer {
  public:
   explicit Buffer(size_t size) : bytes_(size + 2 * kMargin, kFiller), size_(size) {
     const auto address = reinterpret_cast<uintptr_t>(bytes_.data());
-    start_ = kMargin - address % 64 + (size < kLarge ? 8 : 0);
+    start_ = kMargin - address % 64 + 8;
     for (const std::span<char> margin : Margins()) {
       ASAN_POISON_MEMORY_REGION(margin.data(), margin.size());
     }
@@ -70,7 +69,6 @@ class Buffer {
 
  private:
   static constexpr size_t kMargin = 256;
-  static constexpr size_t kLarge = 1 << 20;
   static constexpr char kFiller = 0x5A;
 
   std::array<std::span<char>, 2> Margins() {

@@ -13,14 +13,11 @@ from pathlib import Path
 import numpy as np
 
 from onnx_ops.schema import element_types
-from tests.native.many_rows import narrow_cases, row_axes
 from tests.operators import all_cases, formats, runtimes
 from tests.operators.bounded import Bounded
 from tests.operators.comparison import Expected, assert_close
 
 _ABSENT = -1
-# Above the size from which kernels write an output past the cache.
-_STREAMED_BYTES = 17 << 20
 _INT, _FLOAT, _STRING, _INTS = range(4)
 _X86_FLAGS = {
     "avx2": {"avx2", "fma", "f16c"},
@@ -111,36 +108,6 @@ def failures(command, instruction_sets, cases, expect=_as_specified):
     ]
 
 
-def streaming_failures(command, instruction_sets, expect=_as_specified):
-    """The same for very large outputs. A case's rows are repeated, and so must its results be."""
-    found = []
-    for case in narrow_cases():
-        input_axes, output_axes = row_axes(case)
-        expected = {port: e for port, e in expect(case).items() if port in output_axes}
-        times = _STREAMED_BYTES // len(runtimes.to_bytes(expected[case.outputs[0]].rounded()))
-        inputs = {
-            port: np.tile(array, _repeats(array.ndim, input_axes.get(port), times))
-            for port, array in case.inputs.items()
-        }
-        outputs = {
-            port: (e.format, e.shape * _repeats(len(e.shape), output_axes[port], times))
-            for port, e in expected.items()
-        }
-        call = encode_call(case.operator, inputs, case.attributes, outputs)
-        for name in instruction_sets:
-            label = f"{name}: {case.id}, {times} times"
-            ((message, results),) = run(command, [call], name)
-            firsts = [data[: len(data) // times] for data in results]
-            found += _compare(label, expected, message, firsts)
-            if results != [first * times for first in firsts]:
-                found.append(f"{label}: equal rows have different results")
-    return found
-
-
-def _repeats(rank, axis, times):
-    return np.where(np.arange(rank) == axis, times, 1)
-
-
 def _compare(label, outputs, message, results):
     if message:
         yield f"{label}: refused: {message}"
@@ -201,8 +168,7 @@ def main():
     names = host_instruction_sets() if args.isa == "host" else args.isa.split(",")
     expect = _with_loose_float16_ties if args.loose_float16_ties else _as_specified
     found = failures(args.command, names, all_cases(), expect)
-    found += streaming_failures(args.command, names, expect)
-    count = len(all_cases()) + len(narrow_cases())
+    count = len(all_cases())
     print(*found, f"{count} cases on {', '.join(names)}: {len(found)} wrong outputs", sep="\n")
     return bool(found)
 

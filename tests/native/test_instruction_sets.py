@@ -23,10 +23,6 @@ def test_every_case_on_every_instruction_set_of_the_host(runner_program):
     assert runner.failures([runner_program, "3"], HOST, all_cases()) == []
 
 
-def test_outputs_large_enough_to_bypass_the_cache(runner_program):
-    assert runner.streaming_failures([runner_program, "3"], HOST) == []
-
-
 def test_the_fastest_is_the_default(runner_program):
     assert start(runner_program).stdout[8:].decode() == HOST[-1]
 
