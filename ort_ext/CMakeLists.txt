@@ -8,7 +8,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS capi/*.cc core/*.cc core/rules/*.cc cpu/*.cc ort/*.cc)
-set_source_files_properties(${generated}/signatures.cc PROPERTIES GENERATED ON)
+# The table is built once per process, and optimising it takes longer than most kernels.
+set_source_files_properties(${generated}/signatures.cc PROPERTIES GENERATED ON COMPILE_OPTIONS -O0)
 add_library(onnx_ops SHARED ${sources} ${generated}/signatures.cc)
 add_dependencies(onnx_ops generated_sources)
 # onnxruntime unloads the library with the session's options, while sessions may still use it.
@@ -28,6 +29,8 @@ foreach(isa IN LISTS instruction_sets)
   target_compile_definitions(kernels_${isa} PRIVATE ONNX_OPS_ISA_${isa})
   target_link_libraries(onnx_ops PRIVATE kernels_${isa})
 endforeach()
+# For the rare CPU that needs them, -O3 is not worth doubling the time to build.
+target_compile_options(kernels_BASELINE PRIVATE $<$<CONFIG:Release>:-O2>)
 
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/ascend/CMakeLists.txt)
   add_subdirectory(ascend)

@@ -1,6 +1,5 @@
 """Replaces our nodes with their references, so that any runtime can run the model."""
 
-import itertools
 
 import onnx
 import onnx_ir as ir
@@ -9,6 +8,7 @@ from onnx_ops import reference
 from onnx_ops.errors import Error
 from onnx_ops.files import ModelSource, to_proto
 from onnx_ops.passes import ascend
+from onnx_ops.passes.names import Names
 from onnx_ops.passes.opsets import raise_opset
 from onnx_ops.schema.checker import call_of, load_valid_model
 from onnx_ops.schema.declaration import DOMAIN
@@ -35,7 +35,7 @@ def lower_in_place(model: ir.Model, target: str | None = None) -> None:
         raise Error(f"expected the target 'ascend', or none, found {target!r}")
     if nodes := our_nodes(model.graph):
         opset = raise_opset(model, max(reference.opset_needed(call_of(node)) for node in nodes))
-        names = _Names(model.graph)
+        names = Names(model.graph)
         for node in our_nodes(model.graph):
             _expand(node, opset, names)
     # Those that the graph calls were inlined when it was loaded.
@@ -46,24 +46,7 @@ def lower_in_place(model: ir.Model, target: str | None = None) -> None:
     model.opset_imports.pop(DOMAIN, None)
 
 
-class _Names:
-    """Makes names that nothing in the graph, or in its subgraphs, has yet."""
-
-    def __init__(self, root: ir.Graph) -> None:
-        self._taken: set[str | None] = set()
-        for graph in (root, *root.subgraphs()):
-            self._taken.update(graph.initializers, (value.name for value in graph.inputs))
-            for node in graph:
-                self._taken.update([node.name], (value.name for value in node.outputs))
-
-    def fresh(self, stem: str) -> str:
-        candidates = itertools.chain([stem], (f"{stem}_{n}" for n in itertools.count(2)))
-        name = next(name for name in candidates if name not in self._taken)
-        self._taken.add(name)
-        return name
-
-
-def _expand(node: ir.Node, opset: int, names: _Names) -> None:
+def _expand(node: ir.Node, opset: int, names: Names) -> None:
     call = call_of(node)
     body = reference.function(call, opset)
     steps, results = list(body), list(body.outputs)

@@ -1,12 +1,12 @@
 """Makes the nodes that a runtime cannot run in bfloat16 run in float32."""
 
-import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Protocol
 
 import numpy as np
 import onnx_ir as ir
 
+from onnx_ops.passes.names import Names
 from onnx_ops.passes.opsets import remove_functions, set_standard_opset, standard_opset
 from onnx_ops.schema.annotation import annotate
 
@@ -111,7 +111,7 @@ def _complete_types(node: ir.Node, variables: Mapping[ir.Value, str]) -> None:
 
 
 def _rewrite(root: ir.Graph, nodes: list[ir.Node]) -> None:
-    fresh = _name_maker(root)
+    fresh = Names(root).fresh
     twins: dict[ir.Value, ir.Value] = {}  # the float32 form of each bfloat16 value
     roundings = []
 
@@ -163,14 +163,3 @@ def _widen_attributes(node: ir.Node) -> None:
             node.attributes.add(ir.AttrTensor(attribute.name, tensor))
         else:
             node.attributes.add(ir.AttrInt64(attribute.name, int(_WIDE)))
-
-
-def _name_maker(root: ir.Graph) -> Callable[[str], str]:
-    taken = {value.name for value in _values(root)} | {node.name for node in root.all_nodes()}
-
-    def fresh(stem: str) -> str:
-        candidates = itertools.chain([stem], (f"{stem}_{n}" for n in itertools.count(2)))
-        taken.add(name := next(name for name in candidates if name not in taken))
-        return name
-
-    return fresh

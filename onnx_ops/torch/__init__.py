@@ -13,7 +13,7 @@ except ModuleNotFoundError as error:
     if error.name != "torch":
         raise
     raise ModuleNotFoundError(
-        "onnx_ops.torch needs PyTorch: pip install 'cann-onnx-ops[torch]'", name="torch"
+        "onnx_ops.torch needs PyTorch: pip install 'torch>=2.13'", name="torch"
     ) from None
 
 from onnx_ops.torch._export import export, translation_table

@@ -67,8 +67,9 @@ ONNX_OPS_INLINE Floats Load(const BFloat16* row, Whole at) {
   return {(F32)(pairs << 16), (F32)(pairs & 0xFFFF0000)};
 }
 
+// Out of line, like the store: every loop has a tail, and few rows do.
 template <class T>
-ONNX_OPS_INLINE Floats Load(const T* row, Tail at, T padding = T{}) {
+[[gnu::noinline]] Floats Load(const T* row, Tail at, T padding = T{}) {
   std::array<T, kStep> padded;
   padded.fill(padding);
   std::copy_n(row + at.column, at.count, padded.data());
@@ -122,7 +123,7 @@ ONNX_OPS_INLINE void Store(BFloat16* row, Whole at, Floats x) {
 }
 
 template <class T>
-ONNX_OPS_INLINE void Store(T* row, Tail at, Floats x) {
+[[gnu::noinline]] void Store(T* row, Tail at, Floats x) {
   std::array<T, kStep> padded;
   Store(padded.data(), Whole{0}, x);
   std::copy_n(padded.data(), at.count, row + at.column);
@@ -137,8 +138,10 @@ ONNX_OPS_INLINE void Prefetch(Whole at, const T*... rows) {
     // It may lie past the tensor, which a prefetch tolerates and a pointer does not.
     const uintptr_t address =
         reinterpret_cast<uintptr_t>(row) + (at.column + kAhead) * sizeof(*row);
-    __builtin_prefetch(reinterpret_cast<const void*>(address));
-    if (kLine * sizeof(*row) > 64) __builtin_prefetch(reinterpret_cast<const void*>(address + 64));
+    for (size_t byte = 0; byte < kLine * sizeof(*row); byte += 64) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      __builtin_prefetch(reinterpret_cast<const void*>(address + byte));
+    }
   };
   if (at.leads_line) (fetch(rows), ...);
 }

@@ -174,7 +174,7 @@ print(counts[1:])""")
 
 def test_without_pytorch_the_import_says_how_to_get_it():
     done = python("import sys; sys.modules['torch'] = None; import onnx_ops.torch")
-    assert "pip install 'cann-onnx-ops[torch]'" in done.stderr
+    assert "pip install 'torch>=2.13'" in done.stderr
 
 
 @pytest.mark.parametrize("case", plain_cases())
