@@ -1,9 +1,11 @@
 """Times rivals in turns, so that a drift in the machine's speed falls on all alike."""
 
+import contextlib
 import ctypes
 import statistics
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 
 _TURN_SECONDS = 0.01
 _FEWEST_TURNS = 3
@@ -48,9 +50,14 @@ def _seconds_per_call(call: Callable[[], object], repeats: int) -> float:
 
 def _wait_for_idle_threads() -> None:
     """A runtime's workers spin after their last task, and would take cores from the next rival."""
-    nap = 0.002
-    for _ in range(100):
-        before = time.process_time()
-        time.sleep(nap)
-        if time.process_time() - before < nap / 4:
-            return
+    deadline = time.perf_counter() + 1
+    while _running_threads() > 1 and time.perf_counter() < deadline:
+        time.sleep(0.001)
+
+
+def _running_threads() -> int:
+    count = 0
+    for task in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(OSError):  # the thread has ended
+            count += (task / "stat").read_text().rpartition(") ")[2].startswith("R")
+    return count

@@ -9,7 +9,7 @@ import onnx
 from onnxscript.tensor import Tensor
 from onnxscript.values import Op, Opset
 
-import onnx_ops
+from onnx_ops.runtime.session import InferenceSession
 from onnx_ops.schema import rules
 from onnx_ops.schema.call import Call, TensorType
 from onnx_ops.schema.declaration import DOMAIN, DOMAIN_VERSION
@@ -73,5 +73,5 @@ def _compute(operator: str, inputs: Sequence[Any], attributes: Mapping[str, Any]
     )
     imports = [onnx.helper.make_opsetid("", 21), onnx.helper.make_opsetid(DOMAIN, DOMAIN_VERSION)]
     model = onnx.helper.make_model(graph, opset_imports=imports, ir_version=_IR_VERSION)
-    results = tuple(map(Tensor, onnx_ops.InferenceSession(model).run(None, feeds)))
+    results = tuple(map(Tensor, InferenceSession(model).run(None, feeds)))
     return results if len(results) > 1 else results[0]

@@ -10,11 +10,13 @@ from google.protobuf.message import DecodeError
 
 from onnx_ops.errors import Error
 from onnx_ops.staging import staged
+from onnx_ops.stored_weights import external_tensors, locate_weights, weights
 
 ModelSource: TypeAlias = str | os.PathLike[str] | bytes | onnx.ModelProto | ir.Model
 
 # Protobuf stops at 2 GiB; the rest is left for the graph.
 _LARGEST_INLINE_WEIGHTS = 1900 * 2**20
+_SOURCE = "onnx_ops.source"
 _GIT_LFS_POINTER = b"version https://git-lfs"
 
 
@@ -22,7 +24,7 @@ def load_model(source: ModelSource) -> ir.Model:
     """A private copy of the model. External data is checked, and left on disk until it is used."""
     if isinstance(source, ir.Model):
         return source.clone()
-    folder = Path()
+    path = Path("model")  # a model in memory has its data in the working directory
     if isinstance(source, onnx.ModelProto):
         proto = onnx.ModelProto()
         proto.CopyFrom(source)
@@ -32,33 +34,23 @@ def load_model(source: ModelSource) -> ir.Model:
         proto = _parse(source, label)
     elif isinstance(source, str | os.PathLike):
         label = repr(os.fspath(source))
-        folder = Path(source).parent
+        path = Path(source)
         try:
-            proto = _parse(Path(source).read_bytes(), label)
+            proto = _parse(path.read_bytes(), label)
         except OSError as error:
             raise Error(f"cannot read {label}: {error.strerror}") from error
     else:
         raise TypeError(f"expected a path, bytes or a ModelProto, found {type(source).__name__}")
     if not (proto.HasField("graph") and proto.opset_import):
         raise Error(f"{label} is not a whole ONNX model: it has no graph or no opset imports")
+    if proto.graph.sparse_initializer:
+        raise Error(f"{label} has sparse initializers, which are not supported: store them densely")
     try:
         model = ir.serde.deserialize_model(proto)
     except ir.serde.SerdeError as error:
         raise Error(f"{label} is not a valid ONNX model: {_root_cause(error)}") from error
-    ir.external_data.set_base_dir(model.graph, folder.absolute())
-    for tensor in external_tensors(model):
-        _require_data(tensor)
+    model.meta[_SOURCE] = path.resolve(), locate_weights(model, path)
     return model
-
-
-def weights(model: ir.Model) -> list[ir.Value]:
-    """The initializers of every graph in the model."""
-    return [value for graph in model.graphs() for value in graph.initializers.values()]
-
-
-def external_tensors(model: ir.Model) -> list[ir.ExternalTensor]:
-    tensors = (value.const_value for value in weights(model))
-    return [tensor for tensor in tensors if isinstance(tensor, ir.ExternalTensor)]
 
 
 def to_proto(model: ir.Model) -> onnx.ModelProto:
@@ -71,9 +63,12 @@ def save_model(model: ir.Model, path: str | os.PathLike[str]) -> None:
     """Writes the model. Weights that were external, or are too large, go to `<path>.data`."""
     path = Path(path)
     size = sum(value.const_value.nbytes for value in weights(model) if value.const_value)
-    external = size > _LARGEST_INLINE_WEIGHTS or external_tensors(model)
+    source, source_data = model.meta.get(_SOURCE, (None, ()))
+    external = size > _LARGEST_INLINE_WEIGHTS or source_data or external_tensors(model)
+    data = f"{path.name}.data" if external else None
+    if data and path.with_name(data).resolve() in source_data and path.resolve() != source:
+        raise Error(f"cannot write {str(path)!r}: {data!r} holds the weights of {source.name!r}")
     with staged(path) as draft:
-        data = f"{path.name}.data" if external else None
         ir.save(model, draft, format="protobuf", external_data=data)
 
 
@@ -81,20 +76,10 @@ def _parse(data: bytes, label: str) -> onnx.ModelProto:
     if data.startswith(_GIT_LFS_POINTER):
         raise Error(f"{label} is a Git LFS pointer, not the model: run `git lfs pull`")
     try:
-        return onnx.ModelProto.FromString(data)
+        return onnx.load_model_from_string(data)
     except DecodeError as error:
         raise Error(f"{label} is not an ONNX model, or is truncated") from error
 
 
 def _root_cause(error: BaseException) -> BaseException:
     return _root_cause(error.__cause__) if error.__cause__ else error
-
-
-def _require_data(tensor: ir.ExternalTensor) -> None:
-    label = f"the external data of {tensor.name!r}"
-    path = Path(tensor.path)
-    if not path.is_file():
-        raise Error(f"{label} is missing: expected the file {str(path)!r}")
-    needed, size = (tensor.offset or 0) + tensor.nbytes, path.stat().st_size
-    if size < needed:
-        raise Error(f"{label} is truncated: {str(path)!r} has {size} bytes, expected {needed}")

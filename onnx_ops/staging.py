@@ -13,6 +13,8 @@ from onnx_ops.errors import Error
 def staged(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yields a draft path. On success it replaces `path`, after any files written beside it."""
     path = Path(path)
+    if path.exists() and not path.is_file():
+        raise Error(f"cannot write {str(path)!r}: it is not a regular file")
     try:
         with tempfile.TemporaryDirectory(prefix=".draft-", dir=path.parent) as folder:
             draft = Path(folder, path.name)

@@ -41,6 +41,8 @@ def run(args: argparse.Namespace) -> int:
     from onnx_ops.runtime.comparison import difference
 
     feeds = _feeds(args)
+    if args.output and Path(args.output).resolve() == Path(args.model).resolve():
+        raise onnx_ops.Error(f"cannot write {args.output!r}: it is the model")
     options = dict(args.option)
     session = onnx_ops.InferenceSession(args.model, args.target, args.threads, options=options)
     start = time.perf_counter()

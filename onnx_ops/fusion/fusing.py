@@ -20,6 +20,7 @@ from onnx_ops.fusion.values import MICROSOFT, stored_bytes
 from onnx_ops.passes.opsets import raise_opset
 from onnx_ops.schema.annotation import inline_functions
 from onnx_ops.schema.declaration import DOMAIN, DOMAIN_VERSION
+from onnx_ops.stored_weights import external_tensors
 
 # The first with uint8 in Add.
 _OLDEST_OPSET = 14
@@ -36,7 +37,6 @@ class Fused:
         self._sources = data_files | (
             {Path(source)} if isinstance(source, str | os.PathLike) else set()
         )
-        self._had_external_data = bool(data_files)
 
     @functools.cached_property
     def model(self) -> onnx.ModelProto:
@@ -48,12 +48,7 @@ class Fused:
         for target in (Path(path), Path(f"{os.fspath(path)}.data")):
             if target.exists() and any(s.exists() and target.samefile(s) for s in self._sources):
                 raise Error(f"{str(target)!r} is part of the input model: choose another output")
-        if self._had_external_data:
-            # Writing a single file holds four copies of the weights in memory.
-            with files.staged(path) as draft:
-                ir.save(self._model, draft, format="protobuf", external_data=f"{draft.name}.data")
-        else:
-            files.save_model(self._model, path)
+        files.save_model(self._model, path)
 
 
 def fuse(
@@ -72,9 +67,9 @@ def fuse(
         exclude: Layers to leave alone, by any part of their name. `*` matches anything.
         progress: Called with the name of a stage, the steps done, and their total.
     """
-    progress("Reading", 0, 1)
     work = files.load_model(model)
-    data_files = {Path(tensor.path) for tensor in files.external_tensors(work)}
+    progress("Reading", 0, 1)
+    data_files = {Path(tensor.path) for tensor in external_tensors(work)}
     samples = None if calibration is None else read_samples(calibration, work)
     before = stored_bytes(work)
     _prepare(work)

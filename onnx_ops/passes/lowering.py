@@ -1,6 +1,5 @@
 """Replaces our nodes with their references, so that any runtime can run the model."""
 
-
 import onnx
 import onnx_ir as ir
 

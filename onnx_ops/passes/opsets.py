@@ -4,8 +4,8 @@ import onnx
 import onnx_ir as ir
 
 from onnx_ops.errors import Error
-from onnx_ops.files import external_tensors
 from onnx_ops.schema.annotation import inline_functions, outline
+from onnx_ops.stored_weights import external_tensors
 
 
 def standard_opset(model: ir.Model) -> int | None:

@@ -23,7 +23,7 @@ def read_npz(path: str | os.PathLike[str]) -> dict[str, Array]:
             arrays = {name: archive[name] for name in archive}
     except OSError as error:
         raise Error(f"cannot read {label}: {error.strerror or error}") from error
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise Error(f"{label} is not a whole .npz file of numeric arrays: {error}") from error
     return {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
 
@@ -33,6 +33,7 @@ def write_npz(path: str | os.PathLike[str], arrays: Mapping[str, Array]) -> None
     # np.savez takes names as keywords, and so refuses some.
     with staged(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         for name, array in arrays.items():
+            array = array.astype(str) if array.dtype == object else array
             raw = array if array.dtype.isbuiltin != 2 else array.view(f"V{array.itemsize}")
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
                 np.lib.format.write_array(file, raw, allow_pickle=False)

@@ -66,6 +66,9 @@ class Binding:
             inputs, [name for bound in self._caches for name in bound.ports.inputs]
         )
         self._outputs = self._interface.checked_outputs(outputs)
+        for name in self._interface.not_numeric.keys() & {*inputs, *self._outputs}:
+            expected = "a numeric tensor beside bfloat16, float8, int4 or a KVCache"
+            raise refusal(f"port {name}", expected, self._interface.not_numeric[name])
         self._fetched = [name for name in dict.fromkeys(self._outputs) if name not in self._held]
         self._staged: dict[str, Array] = {}
         self._io = self._session.io_binding()

@@ -18,6 +18,8 @@ class BoundCache:
         if name not in interface.caches:
             expected = f"a KVCache only at the var of a {OP_TYPE} node"
             raise refusal(f"input {name}", expected, "one here")
+        if not isinstance(cache, KVCache):
+            raise refusal(f"input {name}", "a KVCache", type(cache).__name__)
         self.cache = cache
         self.ports = interface.caches[name]
         if self.ports.obstacles:
@@ -46,6 +48,8 @@ class BoundCache:
     def save_slots(self, indices: object) -> None:
         """Keeps what a step is about to overwrite, if its indices are known beforehand."""
         self._saved = None
+        if isinstance(indices, onnxruntime.OrtValue):
+            indices = indices.numpy()
         codes, scales, offsets = self._parts
         if (
             isinstance(indices, np.ndarray)

@@ -1,5 +1,6 @@
 """Inputs for a model, from a file or at random."""
 
+import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,6 +11,8 @@ import onnx_ir as ir
 from onnx_ops.errors import Error, Problem, ValidationError
 from onnx_ops.runtime.array_files import read_npz, read_test_data
 from onnx_ops.runtime.tensors import Array
+
+_MOST_RANDOM_ELEMENTS = 2**36
 
 
 def read_feeds(path: str | os.PathLike[str], graph: ir.Graph) -> dict[str, Array]:
@@ -47,12 +50,16 @@ def random_feeds(
     for value in graph.inputs:
         if value.name in graph.initializers:
             continue
-        if value.shape is None or not isinstance(value.type, ir.TensorType):
-            raise Error(f"input {value.name} is not a tensor of known rank, so it must be given")
+        if value.shape is None or not isinstance(value.type, ir.TensorType) or not value.dtype:
+            raise Error(
+                f"input {value.name} is not a tensor of known type and rank, so it must be given"
+            )
         shape = [
             dim if isinstance(dim, int) and dim >= 0 else (sizes or {}).get(str(dim), 1)
             for dim in value.shape
         ]
+        if math.prod(shape) > _MOST_RANDOM_ELEMENTS:
+            raise Error(f"input {value.name} is too large to make at random: {shape}")
         array: Array
         if value.type.dtype.is_floating_point():
             array = generator.standard_normal(shape, np.float32)
@@ -63,10 +70,15 @@ def random_feeds(
 
 
 def _converted(array: Array, value: ir.Value, label: str) -> Array:
-    if value.dtype is None or array.dtype == (dtype := value.dtype.numpy()):
+    if not value.dtype or array.dtype == (dtype := value.dtype.numpy()):
         return array
     if array.dtype == np.dtype(f"V{dtype.itemsize}") and dtype.isbuiltin == 2:
         return array.view(dtype)
+    small_float = value.dtype.is_floating_point() and dtype.isbuiltin == 2
+    if small_float and array.dtype.kind in "iu" and array.itemsize == dtype.itemsize:
+        expected = f"floats, or bit patterns saved with .view('V{dtype.itemsize}')"
+        found = f"{array.dtype}, which could be either"
+        raise ValidationError([Problem(label, f"input {value.name}", expected, found)])
     if array.dtype.kind in "biuf" or array.dtype.isbuiltin == 2:
         with np.errstate(all="ignore"):
             converted = array.astype(dtype)

@@ -28,7 +28,13 @@ class Interface:
         self.tensor_inputs = {
             str(value.name): Input(value.type.dtype, value.type.dtype.numpy())
             for value in graph.inputs
-            if isinstance(value.type, ir.TensorType) and value.dtype != ir.DataType.STRING
+            if isinstance(value.type, ir.TensorType) and _is_numeric(value)
+        }
+        # An IOBinding carries none of these.
+        self.not_numeric = {
+            str(value.name): str(value.type)
+            for value in (*graph.inputs, *graph.outputs)
+            if value.type is not None and not _is_numeric(value)
         }
         # These come back as the very memory that was fed.
         self.passed_through = {str(value.name) for value in graph.outputs if not value.producer()}
@@ -63,6 +69,11 @@ class Interface:
                 raise refusal(f"input {name}", f"type {dtype}", str(value.dtype))
             return tensors.dense(np.asarray(value))
         return np.array(value, dtype) if isinstance(value, list | tuple | int | float) else value
+
+
+def _is_numeric(value: ir.Value) -> bool:
+    not_numbers = (ir.DataType.STRING, ir.DataType.UNDEFINED)
+    return isinstance(value.type, ir.TensorType) and value.dtype not in not_numbers
 
 
 def refusal(port: str, expected: str, found: str) -> ValidationError:

@@ -7,7 +7,7 @@ import onnx_ir as ir
 import onnxruntime
 
 from onnx_ops.errors import Error
-from onnx_ops.files import ModelSource, external_tensors, weights
+from onnx_ops.files import ModelSource
 from onnx_ops.installation import library_path
 from onnx_ops.runtime.binding import Binding
 from onnx_ops.runtime.failures import RUNTIME_FAILURES, as_error
@@ -16,8 +16,10 @@ from onnx_ops.runtime.kv_cache import KVCache
 from onnx_ops.runtime.native import instruction_set
 from onnx_ops.runtime.targets import make_target
 from onnx_ops.schema.checker import load_valid_model
+from onnx_ops.stored_weights import external_tensors, weights
 
 _ONLY_FATAL_LOGS = 4  # failures are raised, so logging them would say it twice
+_MOST_THREADS = 4096
 _PROTOBUF_LIMIT = 2**31
 
 
@@ -43,8 +45,8 @@ class InferenceSession:
         options: Any = None,
         config: Mapping[str, str] | None = None,
     ) -> None:
-        if threads is not None and threads < 1:
-            raise Error(f"expected 1 or more threads, found {threads}")
+        if threads is not None and not 1 <= threads <= _MOST_THREADS:
+            raise Error(f"expected 1 to {_MOST_THREADS} threads, found {threads}")
         instruction_set()  # a bad ONNX_OPS_ISA is reported best from here
         destination = make_target(target, options)
         graph = load_valid_model(model)

@@ -29,7 +29,7 @@ def translation_table() -> dict[Callable[..., Any], Callable[..., Any]]:
 
 
 def export(
-    model: torch.nn.Module | torch.export.ExportedProgram,
+    module: torch.nn.Module | torch.export.ExportedProgram,
     args: tuple[Any, ...] = (),
     f: str | os.PathLike[str] | None = None,
     *,
@@ -51,7 +51,7 @@ def export(
     saving = {name: options.pop(key) for key, name in _SAVE_OPTIONS.items() if key in options}
     try:
         exported = torch.onnx.export(
-            model,
+            module,
             args,
             opset_version=opset_version or _OPSET,
             custom_translation_table=translation_table() | (custom_translation_table or {}),

@@ -40,7 +40,8 @@ ONNX_OPS_INLINE void EncodeRow(uint8_t* row, int64_t width, const Values& values
     const Floats second = values(Whole{column + kStep, kStep >= kLine});
     PutCodes<kType>(row, InElementOrder<T>(Encode<kType, kKnown>(first, second)));
   }
-  if (column == width) [[likely]] return;
+  if (column == width) [[likely]]
+    return;
 
   std::array<float, kBytes> rest{};
   for (int64_t start = column; start < width; start += kStep) {

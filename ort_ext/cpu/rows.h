@@ -50,7 +50,8 @@ ONNX_OPS_INLINE void ForEachStep(int64_t width, const Body& body) {
 #pragma GCC unroll 4
     for (int step = 0; step < kLine; step += kStep) body(Whole{column + step, step == 0});
   }
-  if (column == width) [[likely]] return;
+  if (column == width) [[likely]]
+    return;
   for (; column < width; column += kStep) {
     body(Tail{column, std::min<int64_t>(kStep, width - column)});
   }

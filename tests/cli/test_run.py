@@ -80,6 +80,7 @@ def test_names_stay_text(command):
         ({"gamma": np.full(64, 1e300)}, "input gamma: expected values that fit bfloat16"),
         ({"gamma": np.array([{}])}, "not a whole .npz file"),
         ({"gamma": np.ones(63)}, "gamma"),
+        ({"gamma": np.ones(64, np.uint16)}, "found uint16, which could be either"),
     ],
 )
 def test_bad_inputs_are_named_and_nothing_is_written(command, arrays, message):

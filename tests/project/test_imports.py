@@ -10,7 +10,7 @@ PACKAGE = Path(__file__).parents[2] / "onnx_ops"
 # A part may import itself, and those of a lower layer.
 LAYERS = [
     {"errors", "installation"},
-    {"staging"},
+    {"staging", "stored_weights"},
     {"files"},
     {"schema"},
     {"nodes", "reference"},

@@ -124,7 +124,7 @@ def test_missing_and_truncated_external_data_are_named(external):
     with pytest.raises(onnx_ops.Error, match=r"'smooth' is truncated: .* has 100 bytes"):
         onnx_ops.InferenceSession(external)
     weights.unlink()
-    with pytest.raises(onnx_ops.Error, match=r"'smooth' is missing: .*weights\.bin"):
+    with pytest.raises(onnx_ops.Error, match=r"data is missing: .*weights\.bin"):
         onnx_ops.InferenceSession(external)
 
 
@@ -163,7 +163,7 @@ def test_a_missing_input_is_named(session):
     ("arguments", "message"),
     [
         ({"target": "npu"}, "cpu, ascend, cuda, found 'npu'"),
-        ({"threads": 0}, "1 or more threads"),
+        ({"threads": 0}, "1 to 4096 threads"),
         ({"options": {"route": "split"}}, "takes no options"),
     ],
 )
