@@ -78,14 +78,15 @@ def _print_report(report: "Report", output: str) -> None:
 def _progress() -> Iterator[Callable[[str, int, int], None]]:
     """Bars on a terminal; in a log, a line for each stage."""
     console = Console(stderr=True)
+    bars = Progress(console=console, transient=True)
     tasks: dict[str, TaskID] = {}
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bars:
 
-        def show(stage: str, done: int, total: int) -> None:
-            if stage not in tasks:
-                tasks[stage] = bars.add_task(stage)
-                if bars.disable:
-                    message(f"{stage}...")
-            bars.update(tasks[stage], completed=done, total=total)
+    def show(stage: str, done: int, total: int) -> None:
+        if stage not in tasks:
+            tasks[stage] = bars.add_task(stage)
+            if not console.is_terminal:
+                message(f"{stage}...")
+        bars.update(tasks[stage], completed=done, total=total)
 
+    with bars if console.is_terminal else contextlib.nullcontext():
         yield show

@@ -93,7 +93,8 @@ def _run(
     progress(stage, 0, len(samples))
     with _session(model) as session:
         for done, feeds in enumerate(samples, 1):
-            yield session.run(outputs, feeds)
+            # An output can be a view that keeps the session, and so every weight, in memory.
+            yield [np.array(output) for output in session.run(outputs, feeds)]
             progress(stage, done, len(samples))
 
 

@@ -68,13 +68,13 @@ def fuse(
         progress: Called with the name of a stage, the steps done, and their total.
     """
     work = files.load_model(model)
-    progress("Reading", 0, 1)
+    progress("Matching", 0, 1)
     data_files = {Path(tensor.path) for tensor in external_tensors(work)}
     samples = None if calibration is None else read_samples(calibration, work)
     before = stored_bytes(work)
     _prepare(work)
     sites, skipped = find_sites(work, [exclude] if isinstance(exclude, str) else list(exclude))
-    progress("Reading", 1, 1)
+    progress("Matching", 1, 1)
     if not sites:
         del work
         report = Report((), (*skipped,), before, before, {})

@@ -37,7 +37,7 @@ def test_report(capsys):
     for expected in ("int8 layers: 1", "kB -> ", NORM, "[bold]head", "excluded", "Relative error"):
         assert expected in out
     assert err.split() == [
-        "Reading...",
+        "Matching...",
         "Calibrating...",
         "Quantising...",
         "Comparing...",
