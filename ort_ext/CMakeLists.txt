@@ -32,9 +32,7 @@ endforeach()
 # For the rare CPU that needs them, -O3 is not worth doubling the time to build.
 target_compile_options(kernels_BASELINE PRIVATE $<$<CONFIG:Release>:-O2>)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/ascend/CMakeLists.txt)
-  add_subdirectory(ascend)
-endif()
+add_subdirectory(ascend)
 if(ONNX_OPS_CUDA)
   add_subdirectory(cuda)
 endif()
