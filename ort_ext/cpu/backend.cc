@@ -19,7 +19,7 @@ namespace onnx_ops::cpu {
 #define ONNX_OPS_KERNEL_SET(isa)                                          \
   namespace isa {                                                         \
   ONNX_OPS_FOR_EACH_OPERATOR(ONNX_OPS_DECLARE)                            \
-  static void Install() { ONNX_OPS_FOR_EACH_OPERATOR(ONNX_OPS_REGISTER) } \
+  inline void Install() { ONNX_OPS_FOR_EACH_OPERATOR(ONNX_OPS_REGISTER) } \
   }
 
 #if defined(__x86_64__)
@@ -59,6 +59,7 @@ std::vector<InstructionSet> Available() {
 }
 
 const char* Install() {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): read once, and there is no other way to read it
   const char* const variable = std::getenv("ONNX_OPS_ISA");
   const std::string wanted = variable != nullptr ? variable : "";
   std::string names;

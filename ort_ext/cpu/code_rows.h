@@ -32,7 +32,7 @@ ONNX_OPS_INLINE void PutCodes(uint8_t* to, U8 codes) {
 // Encodes `values(at)` for each step. The values are in the order of T.
 template <DType kType, class T, Known kKnown, class Values>
 ONNX_OPS_INLINE void EncodeRow(uint8_t* row, int64_t width, const Values& values) {
-  constexpr int64_t kPerByte = 8 / BitsOf(kType);
+  constexpr int64_t kPerByte = kType == DType::kInt4 ? 2 : 1;
   int64_t column = 0;
   for (; column + kBytes <= width; column += kBytes, row += kBytes / kPerByte) {
     Prefetch(Whole{0, true}, row);
