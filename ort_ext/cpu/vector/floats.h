@@ -69,6 +69,9 @@ ONNX_OPS_INLINE float Sum(Floats x) {
 // The largest magnitude seen, or NaN if there was one: compared as integers, NaN is the largest.
 class Peak {
  public:
+  // Written out: GCC would compile an implicit one outside the target, and crash at -O0.
+  ONNX_OPS_INLINE Peak() : bits_() {}
+
   ONNX_OPS_INLINE void Add(Floats x) { bits_ = Max(bits_, Max((I32)Abs(x.a), (I32)Abs(x.b))); }
 
   ONNX_OPS_INLINE float Value() const {
@@ -77,7 +80,7 @@ class Peak {
   }
 
  private:
-  I32 bits_{};
+  I32 bits_;
 };
 
 ONNX_OPS_TARGET_END
