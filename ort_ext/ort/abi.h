@@ -81,6 +81,7 @@ using Info = OrtTensorTypeAndShapeInfo;
   X(61, GetDimensionsCount, OrtStatus*, const Info*, size_t*) \
   X(62, GetDimensions, OrtStatus*, const Info*, int64_t*, size_t) \
   X(63, GetSymbolicDimensions, OrtStatus*, const Info*, const char**, size_t) \
+  X(75, AllocatorAlloc, OrtStatus*, OrtAllocator*, size_t, void**) \
   X(76, AllocatorFree, OrtStatus*, OrtAllocator*, void*) \
   X(85, KernelInfoGetAttribute_float, OrtStatus*, const OrtKernelInfo*, const char*, float*) \
   X(86, KernelInfoGetAttribute_int64, OrtStatus*, const OrtKernelInfo*, const char*, int64_t*) \

@@ -33,8 +33,11 @@ void* KernelContext::DeviceScratch(size_t bytes) {
   Check(api.KernelContext_GetInput(context_, 0, &first_input));
   Check(api.GetTensorMemoryInfo(first_input, &place));
   if (allocator_ == nullptr) Check(api.KernelContext_GetAllocator(context_, place, &allocator_));
-  // This ties the block to our stream, so that no other run gets it while our kernel is queued.
+  // GetScratchBuffer ties the block to our stream, so that no other run gets it while our kernel is
+  // queued. But it aborts the process if memory is short, so a call that can fail makes room first.
   void* memory = nullptr;
+  Check(api.AllocatorAlloc(allocator_, bytes, &memory));
+  Check(api.AllocatorFree(allocator_, memory));
   Check(api.KernelContext_GetScratchBuffer(context_, place, bytes, &memory));
   if (memory == nullptr) throw Error("cannot allocate " + std::to_string(bytes) + " bytes");
   scratch_.push_back(memory);
