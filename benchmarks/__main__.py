@@ -41,12 +41,12 @@ def main() -> None:
         return
 
     results = _sweep(list(cases([*SMALL_SHAPES, *LARGE_SHAPES])), THREADS, PEERS)
+    _save(results)
     odd = [case for case in limits.row_cases(*_ODD_SHAPES) if case.element == "bfloat16"]
     widths = _sweep(odd, THREADS, ())
     verdicts = list(report.peer_verdicts(results))
     for check in _counted(limits.ALL, [check.__name__ for check in limits.ALL]):
         verdicts += check()
-    _save(results + widths)
     sections = {
         "setting": report.setting(),
         "peers": report.peer_table(results),
