@@ -28,43 +28,53 @@ void ParallelBlocks(Context& context, Split blocks, const Body& body) {
   });
 }
 
-// One partial sum per block, for an output whose Floats are in the order of T.
+// One partial sum per block, for an output whose Floats are in the order of T. It may be absent.
 template <class T>
 class ColumnSums {
  public:
-  ColumnSums(Split blocks, int64_t width)
-      : blocks_(blocks.parts), width_(width), partial_(blocks_, width) {}
+  ColumnSums(const Tensor& output, Split blocks, int64_t width)
+      : output_(output.As<float>()),
+        blocks_(blocks.parts),
+        width_(width),
+        in_output_(output_ != nullptr && width % kStep == 0 ? 1 : 0),
+        scratch_(blocks_ - in_output_, width) {}
 
   // Zeroes the block's sum, and returns it.
   ScratchRow Start(int64_t block) const {
-    const ScratchRow sum = partial_[block];
+    const ScratchRow sum = Partial(block);
     ForEachStep(width_, [&](auto at) { sum.Set(at, All(0)); });
     return sum;
   }
 
-  // Adds the blocks' sums up in order. Does nothing if the output is absent.
-  void Finish(const Tensor& output, Context& context) const {
-    if (!output) return;
+  // Adds the blocks' sums up in order.
+  void Finish(Context& context) const {
+    if (output_ == nullptr || (blocks_ == in_output_ && !kEvenOdd<T>)) return;
     const int64_t steps = (width_ + kStep - 1) / kStep;
     ParallelRows(context, steps, blocks_ * kStep / 4, [&](int64_t first, int64_t last) {
       const int64_t start = first * kStep;
-      float* const out = output.As<float>() + start;
-      const ScratchRow first_block = partial_[0];
+      float* const out = output_ + start;
+      const ScratchRow first_block = Partial(0);
       const int64_t blocks = blocks_;
       ForEachStep(std::min(last * kStep, width_) - start, [&](auto at) {
         const Whole in_row{start + at.column};
         Floats total = first_block.Get(in_row);
         for (int64_t block = 1; block < blocks; ++block)
-          total = total + partial_[block].Get(in_row);
+          total = total + scratch_[block - in_output_].Get(in_row);
         Store(out, at, FromOrderOf<T>(total));
       });
     });
   }
 
  private:
+  ScratchRow Partial(int64_t block) const {
+    return block < in_output_ ? ScratchRow(output_) : scratch_[block - in_output_];
+  }
+
+  float* output_;
   int64_t blocks_;
   int64_t width_;
-  Scratch partial_;
+  int64_t in_output_;  // 1 if the output needs no padding, and so can hold the first block's sum
+  Scratch scratch_;
 };
 
 ONNX_OPS_TARGET_END

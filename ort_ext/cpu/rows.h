@@ -131,18 +131,21 @@ template <class T>
   std::copy_n(padded.data(), at.count, row + at.column);
 }
 
-// Asks for what each row will need about one memory latency from now. The hardware's own
-// prefetcher stops at every page boundary, and is late for stores.
+// The hardware's own prefetcher stops at every page boundary, and is late for stores. So each line
+// is asked for twice: from afar into the second-level cache, which can have many more misses under
+// way, and shortly before its use into the first.
 template <class... T>
 ONNX_OPS_INLINE void Prefetch(Whole at, const T*... rows) {
-  constexpr int64_t kAhead = 512;  // elements
+  constexpr int64_t kFar = 2048;  // elements
+  constexpr int64_t kNear = 256;
   const auto fetch = [&](const auto* row) ONNX_OPS_INLINE_LAMBDA {
-    // It may lie past the tensor, which a prefetch tolerates and a pointer does not.
-    const uintptr_t address =
-        reinterpret_cast<uintptr_t>(row) + (at.column + kAhead) * sizeof(*row);
     for (size_t byte = 0; byte < kLine * sizeof(*row); byte += 64) {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      __builtin_prefetch(reinterpret_cast<const void*>(address + byte));
+      // It may lie past the tensor, which a prefetch tolerates and a pointer does not.
+      const uintptr_t here = reinterpret_cast<uintptr_t>(row) + at.column * sizeof(*row) + byte;
+      // NOLINTBEGIN(performance-no-int-to-ptr)
+      __builtin_prefetch(reinterpret_cast<const void*>(here + kFar * sizeof(*row)), 0, 2);
+      __builtin_prefetch(reinterpret_cast<const void*>(here + kNear * sizeof(*row)), 0, 3);
+      // NOLINTEND(performance-no-int-to-ptr)
     }
   };
   if (at.leads_line) (fetch(rows), ...);

@@ -78,13 +78,13 @@ void Run(const AddLayerNormGrad& op, Context& context) {
   const int64_t width = op.in.gamma.Count();
   const Split blocks = RowBlocks(op.in.rstd.Count(), width);
   WithFloatType(op.in.dy.type, [&]<class T>(T) {
-    const ColumnSums<T> dgamma(blocks, width);
-    const ColumnSums<T> dbeta(blocks, width);
+    const ColumnSums<T> dgamma(op.out.dgamma, blocks, width);
+    const ColumnSums<T> dbeta(op.out.dbeta, blocks, width);
     ParallelBlocks(context, blocks, [&](int64_t block, int64_t first, int64_t last) {
       Rows<T>(op, dgamma.Start(block), dbeta.Start(block), first, last);
     });
-    dgamma.Finish(op.out.dgamma, context);
-    dbeta.Finish(op.out.dbeta, context);
+    dgamma.Finish(context);
+    dbeta.Finish(context);
   });
 }
 

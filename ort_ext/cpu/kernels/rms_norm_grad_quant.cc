@@ -74,11 +74,11 @@ void Run(const RmsNormGradQuant& op, Context& context) {
     WithCodeType<DType::kInt8, DType::kHifloat8>(op.out.dx.type, [&](auto codes) {
       const auto rows =
           op.in.gamma.type == DType::kFloat32 ? Rows<T, float, codes()> : Rows<T, T, codes()>;
-      const ColumnSums<T> dgamma(blocks, width);
+      const ColumnSums<T> dgamma(op.out.dgamma, blocks, width);
       ParallelBlocks(context, blocks, [&](int64_t block, int64_t first, int64_t last) {
         rows(op, dgamma.Start(block), first, last);
       });
-      dgamma.Finish(op.out.dgamma, context);
+      dgamma.Finish(context);
     });
   });
 }

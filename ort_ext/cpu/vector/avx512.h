@@ -7,7 +7,7 @@
 
 ONNX_OPS_TARGET_BEGIN
 
-inline constexpr __mmask32 kOddHalves = 0xAAAAAAAA;
+inline constexpr __mmask64 kLowerBytes = 0x3333333333333333;
 
 ONNX_OPS_INLINE F32 MulAdd(F32 a, F32 b, F32 c) { return _mm512_fmadd_ps(a, b, c); }
 ONNX_OPS_INLINE F32 AtMost(F32 value, F32 limit) { return _mm512_min_ps(limit, value); }
@@ -20,10 +20,10 @@ ONNX_OPS_INLINE void StoreFloat16(void* to, F32 value) {
 }
 
 ONNX_OPS_INLINE U16 UpperHalves(U32 even, U32 odd) {
-  return (U16)_mm512_mask_blend_epi16(kOddHalves, (__m512i)(even >> 16), (__m512i)odd);
+  return (U16)_mm512_mask_alignr_epi8((__m512i)odd, kLowerBytes, (__m512i)even, (__m512i)even, 2);
 }
 ONNX_OPS_INLINE U16 LowerHalves(U32 even, U32 odd) {
-  return (U16)_mm512_mask_blend_epi16(kOddHalves, (__m512i)even, (__m512i)(odd << 16));
+  return (U16)_mm512_mask_alignr_epi8((__m512i)even, ~kLowerBytes, (__m512i)odd, (__m512i)odd, 14);
 }
 
 ONNX_OPS_INLINE I16 Narrow(I32 a, I32 b) { return (I16)_mm512_packs_epi32((__m512i)a, (__m512i)b); }
