@@ -9,6 +9,7 @@ from pathlib import Path
 
 _TURN_SECONDS = 0.01
 _FEWEST_TURNS = 3
+_CALLS_TO_SETTLE = 5
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
@@ -29,7 +30,7 @@ def take_turns(
                 continue
             _wait_for_idle_threads()
             if repeats[name] > 1:  # wake its threads, and fill the cache as a loop would
-                _seconds_per_call(call, 2)
+                _seconds_per_call(call, _CALLS_TO_SETTLE)
             samples[name].append(_seconds_per_call(call, repeats[name]))
     return {name: statistics.median(seconds) for name, seconds in samples.items()}
 
