@@ -21,7 +21,7 @@ int64_t LiveRows(const Tensor& group_index, int64_t rows) {
 
 // The sigmoid has a loop of its own, over a stretch that stays in the first-level cache. In one
 // loop with the rest, its constants and long chains of dependent steps cost a fifth more time.
-constexpr int64_t kStretch = 256;
+constexpr int64_t kStretch = 512;
 
 template <class T, bool kClamped>
 void Stretch(const T* grad_y, const T* gate, const T* up, T* grad_gate, T* grad_up, int64_t count,
