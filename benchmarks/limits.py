@@ -20,6 +20,9 @@ from benchmarks.workload import LARGE_SHAPES, THREADS, Buffer, Case, Workload, c
 from onnx_ops.runtime.kv_cache import OP_TYPE
 from onnx_ops.runtime.native import instruction_set
 
+# A target on the worst case needs more turns than a mean does: one disturbed case would decide it.
+_TURNS = 21
+
 _IDENTITY = """<ir_version: 10, opset_import: ["": 21]>
 identity (float16[1, 4096] x) => (float16[1, 4096] y) { y = Identity(x) }"""
 
@@ -50,7 +53,7 @@ def instruction_sets() -> Iterator[Verdict]:
             for workload in map(Workload, row_cases(*LARGE_SHAPES)):
                 with mock.patch.dict(os.environ, ONNX_OPS_ISA=slower):
                     forced = workload.kernel(1, library)
-                seconds = take_turns({slower: forced, "best": workload.kernel(1)}, turns=3)
+                seconds = take_turns({slower: forced, "best": workload.kernel(1)}, _TURNS)
                 ratios.append(seconds[slower] / seconds["best"])
         figure = f"{statistics.geometric_mean(ratios):.2f}×, at worst {max(ratios):.2f}×"
         yield Verdict(measure, target, figure, max(ratios) <= 1.5 if slower == "avx2" else None)
@@ -63,7 +66,7 @@ def code_types() -> Iterator[Verdict]:
         kin = [case for case in every if dataclasses.replace(case, dst_type="int8") == int8]
         workloads = {str(case.dst_type): Workload(case) for case in kin}
         for threads in THREADS:
-            seconds = take_turns({name: w.kernel(threads) for name, w in workloads.items()})
+            seconds = take_turns({name: w.kernel(threads) for name, w in workloads.items()}, _TURNS)
             for name in seconds.keys() - {"int8"}:
                 ratios.setdefault(name, []).append(seconds[name] / seconds["int8"])
     worst = {name: max(values) for name, values in sorted(ratios.items())}
@@ -126,7 +129,7 @@ def growth_with_rows() -> Iterator[Verdict]:
             kernel = kernels[str(count)] = workload.kernel(threads)
             kernel()
             memory.setdefault(case.operator, []).append(_peak_growth(kernel) / (4 * width))
-        few, many = take_turns(kernels, budget=3).values()
+        few, many = take_turns(kernels, _TURNS, budget=10).values()
         ratios.append(many / few)
     figure = ", ".join(f"{name} {few:.0f} and {many:.0f}" for name, (few, many) in memory.items())
     measure = f"Extra memory in float32 rows, at {rows:,} and {10 * rows:,} rows"
