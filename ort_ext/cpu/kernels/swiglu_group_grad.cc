@@ -19,8 +19,8 @@ int64_t LiveRows(const Tensor& group_index, int64_t rows) {
   return static_cast<int64_t>(std::clamp<__int128>(total, 0, rows));
 }
 
-// The sigmoid has a loop of its own, over a stretch that stays in the first-level cache. In one
-// loop with the rest, its constants and long chains of dependent steps cost a fifth more time.
+// The sigmoid's denominator has a loop of its own, over a stretch that stays in the first-level
+// cache. That halves the chain of dependent steps, which in one loop costs up to a fifth more time.
 constexpr int64_t kStretch = 512;
 
 template <class T, bool kClamped>
@@ -32,17 +32,17 @@ void Stretch(const T* grad_y, const T* gate, const T* up, T* grad_gate, T* grad_
                            ONNX_OPS_INLINE_LAMBDA { return kClamped ? AtMost(x, limit) : x; };
   alignas(kBytes) std::array<float, 2 * kStretch> memory;
   const ScratchRow gates(memory.data());
-  const ScratchRow sigmoids(memory.data() + kStretch);
+  const ScratchRow denominators(memory.data() + kStretch);
   ForEachStep(count, [&](auto at) ONNX_OPS_INLINE_LAMBDA {
     Prefetch(at, gate, grad_gate);
     const Floats g = AtLeast(clamped(Load(gate, at)), All(kClosedGate));
     gates.Set(at, g);
-    sigmoids.Set(at, Sigmoid(AtMost(g, All(kOpenGate))));
+    denominators.Set(at, OnePlusExpOfMinus(AtMost(g, All(kOpenGate))));
   });
   ForEachStep(count, [&](auto at) ONNX_OPS_INLINE_LAMBDA {
     Prefetch(at, grad_y, up, grad_up);
     const Floats g = gates.Get(at);
-    const Floats s = sigmoids.Get(at);
+    const Floats s = All(1) / denominators.Get(at);
     const Floats raw_up = Load(up, at);
     const Floats u = kClamped ? AtLeast(clamped(raw_up), All(-clamp_limit)) : raw_up;
     const Floats common = Load(grad_y, at) * weight * s;

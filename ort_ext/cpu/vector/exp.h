@@ -22,9 +22,8 @@ ONNX_OPS_INLINE F32 OnePlusExpOfMinus(F32 x) {
   return MulAdd(p, power, Splat<F32>(1));
 }
 
-// For x from -89, where it is exactly 0, to 87.
-ONNX_OPS_INLINE Floats Sigmoid(Floats x) {
-  return All(1) / Floats{OnePlusExpOfMinus(x.a), OnePlusExpOfMinus(x.b)};
+ONNX_OPS_INLINE Floats OnePlusExpOfMinus(Floats x) {
+  return {OnePlusExpOfMinus(x.a), OnePlusExpOfMinus(x.b)};
 }
 
 ONNX_OPS_TARGET_END
