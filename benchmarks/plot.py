@@ -20,6 +20,7 @@ _COLOURS = {
     SKIP_NORM: "#5c5c5c",
 }
 _BAR = 0.17
+_LABEL_BACKING = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
 
 
 def plot(results: Sequence[Result], path: Path) -> None:
@@ -35,7 +36,7 @@ def plot(results: Sequence[Result], path: Path) -> None:
                 if times := [r.over_copy(rival) for r in group if rival in r.seconds]:
                     shares[row + (place - 1.5) * _BAR] = 1 / geometric_mean(times)
             bars = axes.barh(list(shares), list(shares.values()), _BAR, color=colour, label=rival)
-            axes.bar_label(bars, fmt="{:.0%}", padding=2, fontsize=8)
+            axes.bar_label(bars, fmt="{:.0%}", padding=2, fontsize=8, bbox=_LABEL_BACKING)
         axes.axvline(1, color="black", linewidth=0.8, linestyle=":")
         axes.set_title("{}×{}".format(*shape))
         axes.set_yticks(range(len(ROW_OPERATORS)), ROW_OPERATORS)

@@ -25,6 +25,6 @@ def measure(case: Case, thread_counts: Sequence[int], peers: Collection[str]) ->
     workload = Workload(case)
     rivals = Rivals(workload, peers)
     for threads in thread_counts:
-        seconds = take_turns(dict(rivals.on(threads)), turns=7, budget=0.2)
+        seconds = take_turns(dict(rivals.on(threads)), turns=15)
         seconds[COPY] = min(seconds.pop(name) for name in COPIES)
         yield Result(case, threads, workload.bytes_moved(), seconds)
